@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::kernel::{Kernel, Pair, Scratches};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::{Matrix, Rows};
-use crate::runtime::simd::MOST_LANES;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::simd::MAX_LANES;
+use crate::runtime::simd::Real;
 
 /// A larger side that can't be read in place is converted a slab at a time.
-pub const MOST_COPIED_BYTES: usize = 4 << 20;
+pub const MAX_COPIED_BYTES: usize = 4 << 20;
 
 /// Some rows of x or of y.
 #[derive(Clone, Copy)]
@@ -74,11 +74,11 @@ impl<'a, T: Real> Loader<'a, T> {
             if is_new && transform.has_tag() {
                 self.tags.clear();
                 self.tags.extend(copy.chunks_exact(stride).map(|row| row[stride - 1]));
-                self.tags.resize(len + MOST_LANES, T::zero());
+                self.tags.resize(len + MAX_LANES, T::zero());
             }
             Rows::new(copy, len, transform.width(), stride).matrix()
         } else if original.in_place::<T>().is_some()
-            || len.saturating_mul(width) > MOST_COPIED_BYTES / size_of::<T>()
+            || len.saturating_mul(width) > MAX_COPIED_BYTES / size_of::<T>()
         {
             original
         } else if is_new {

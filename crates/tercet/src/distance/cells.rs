@@ -3,18 +3,18 @@
 use std::ops::Range;
 
 use super::kernel::Kernel;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::{Matrix, Rows};
-use crate::runtime::simd::MOST_LANES;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::simd::MAX_LANES;
+use crate::runtime::simd::Real;
 
 /// With more coordinates, nearly every cell is near.
-pub const MOST_WIDTH: usize = 4;
+pub const MAX_WIDTH: usize = 4;
 /// This many rows are sorted at a time, so that scratch memory doesn't grow with the input.
-pub const MOST_ROWS: usize = 1 << 16;
+pub const MAX_ROWS: usize = 1 << 16;
 
 /// A row, and then its number, which any float holds.
-type Point<T> = [T; MOST_WIDTH + 1];
+type Point<T> = [T; MAX_WIDTH + 1];
 
 pub struct Cells<T> {
     points: Vec<Point<T>>,
@@ -26,15 +26,15 @@ pub struct Cells<T> {
 /// A box around some rows. It may leave out NaN, which matters to no search that has a limit.
 #[derive(Clone, Copy)]
 struct Bounds<T> {
-    low: [T; MOST_WIDTH],
-    high: [T; MOST_WIDTH],
+    low: [T; MAX_WIDTH],
+    high: [T; MAX_WIDTH],
 }
 
 impl<T: Real> Bounds<T> {
     fn of<'p>(points: impl Iterator<Item = &'p Point<T>>) -> Self {
-        let (mut low, mut high) = ([T::infinity(); MOST_WIDTH], [T::neg_infinity(); MOST_WIDTH]);
+        let (mut low, mut high) = ([T::infinity(); MAX_WIDTH], [T::neg_infinity(); MAX_WIDTH]);
         for point in points {
-            for k in 0..MOST_WIDTH {
+            for k in 0..MAX_WIDTH {
                 (low[k], high[k]) = (lesser(point[k], low[k]), greater(point[k], high[k]));
             }
         }
@@ -56,10 +56,10 @@ fn greater<T: Real>(value: T, other: T) -> T {
 impl<T: Real> Cells<T> {
     /// All cells but the last have `cell_rows` rows.
     pub fn new(rows: Matrix, cell_rows: usize) -> Self {
-        assert!(rows.rows() <= MOST_ROWS && rows.columns() <= MOST_WIDTH);
-        let numbered = |row| std::array::from_fn(|k| T::of(if k == MOST_WIDTH { row as f64 } else { 0.0 }));
+        assert!(rows.rows() <= MAX_ROWS && rows.columns() <= MAX_WIDTH);
+        let numbered = |row| std::array::from_fn(|k| T::of(if k == MAX_WIDTH { row as f64 } else { 0.0 }));
         let mut points: Vec<Point<T>> = (0..rows.rows()).map(numbered).collect();
-        rows.copy_to(points.as_flattened_mut(), MOST_WIDTH + 1);
+        rows.copy_to(points.as_flattened_mut(), MAX_WIDTH + 1);
         let mut cells = Self { points, boxes: Vec::new(), cell_rows, width: rows.columns() };
         cells.divide(0..rows.rows());
         cells
@@ -86,14 +86,13 @@ impl<T: Real> Cells<T> {
 
     pub fn rows(&self, cell: usize) -> Matrix<'_> {
         let points = &self.points[cell * self.cell_rows..];
-        Rows::new(points.as_flattened(), points.len().min(self.cell_rows), self.width, MOST_WIDTH + 1)
-            .matrix()
+        Rows::new(points.as_flattened(), points.len().min(self.cell_rows), self.width, MAX_WIDTH + 1).matrix()
     }
 
     /// Where a cell's row was before the sorting.
     #[inline]
     pub fn number(&self, cell: usize, row: usize) -> usize {
-        self.points[cell * self.cell_rows + row][MOST_WIDTH].wide() as u32 as usize
+        self.points[cell * self.cell_rows + row][MAX_WIDTH].wide() as u32 as usize
     }
 
     /// For each cell, the sum of a pair that is as close as any between it and the `group` of `others`.
@@ -103,16 +102,16 @@ impl<T: Real> Cells<T> {
         (others, group): (&Self, usize),
         scratch: &'s mut Scratch<T>,
     ) -> &'s [T] {
-        let (own, origin) = (others.boxes[group], [T::zero(); MOST_WIDTH]);
+        let (own, origin) = (others.boxes[group], [T::zero(); MAX_WIDTH]);
         let (gaps, sums) =
-            scratch.take(self.len() * (MOST_WIDTH + 1) + MOST_LANES).split_at_mut(self.len() * MOST_WIDTH);
-        for (gaps, cell) in gaps.as_chunks_mut::<MOST_WIDTH>().0.iter_mut().zip(&self.boxes) {
+            scratch.take(self.len() * (MAX_WIDTH + 1) + MAX_LANES).split_at_mut(self.len() * MAX_WIDTH);
+        for (gaps, cell) in gaps.as_chunks_mut::<MAX_WIDTH>().0.iter_mut().zip(&self.boxes) {
             for (k, gap) in gaps.iter_mut().enumerate() {
                 *gap = greater(cell.low[k] - own.high[k], greater(own.low[k] - cell.high[k], T::zero()));
             }
         }
         let (origin, gaps) =
-            (Rows::new(&origin, 1, self.width, 0), Rows::new(gaps, self.len(), self.width, MOST_WIDTH));
+            (Rows::new(&origin, 1, self.width, 0), Rows::new(gaps, self.len(), self.width, MAX_WIDTH));
         kernel.sums[0].pairs(origin, gaps, &kernel.weights, sums);
         &sums[..self.len()]
     }

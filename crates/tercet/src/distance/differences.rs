@@ -9,11 +9,11 @@ use super::pack::Panels;
 use super::plan::{Method, lanes, strip_rows};
 use super::slabs::{Totals, all_values};
 use super::sums::{Entry, TILE_ROWS};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::simd::{Ahead, MOST_LANES};
-use crate::runtime::threads::ranges;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{MAX_LANES, Prefetch};
 
 #[derive(Default)]
 pub struct Differences<T> {
@@ -37,13 +37,13 @@ impl<T: Real> Differences<T> {
         kernel: &Kernel<T>,
         method: Method,
         band: &Block<T>,
-        ahead: Ahead,
+        ahead: Prefetch,
     ) -> (&mut [T], usize) {
         let (x, y) = (band.x.rows, band.y.rows);
         if method == Method::Pairs {
             let entries =
                 (0..x.rows()).flat_map(|row| (0..y.rows()).map(move |column| Entry { row, column }));
-            let plane = (x.rows() * y.rows()).next_multiple_of(MOST_LANES);
+            let plane = (x.rows() * y.rows()).next_multiple_of(MAX_LANES);
             let sums = self.totals.over_slabs(
                 x.columns(),
                 plane * kernel.sums.len(),
@@ -72,9 +72,9 @@ impl<T: Real> Differences<T> {
         x: Matrix,
         y: Matrix,
         stride: usize,
-        ahead: Ahead,
+        ahead: Prefetch,
     ) -> &mut [T] {
-        let plane = (x.rows().next_multiple_of(TILE_ROWS) * stride).next_multiple_of(MOST_LANES);
+        let plane = (x.rows().next_multiple_of(TILE_ROWS) * stride).next_multiple_of(MAX_LANES);
         let is_finite = |rows: Matrix, scratch: &mut Scratch<T>| all_values(rows, scratch, T::is_finite);
         self.totals.over_slabs(
             x.columns(),
@@ -107,7 +107,7 @@ impl<T: Real> Differences<T> {
 
     /// The sums of some entries, a plane of whole vectors for each term. Each depends on its two rows alone.
     pub fn listed(&mut self, kernel: &Kernel<T>, x: Matrix, y: Matrix, entries: &[Entry]) -> &mut [T] {
-        let plane = entries.len().next_multiple_of(MOST_LANES);
+        let plane = entries.len().next_multiple_of(MAX_LANES);
         self.totals.over_slabs(
             x.columns(),
             plane * kernel.sums.len(),
@@ -120,7 +120,7 @@ impl<T: Real> Differences<T> {
                         sums.listed(x, y, weights, entries, out);
                         continue;
                     }
-                    let mut padded = [T::zero(); MOST_LANES];
+                    let mut padded = [T::zero(); MAX_LANES];
                     for (entry, out) in entries.iter().zip(out) {
                         let (x, y) = (
                             x.row(entry.row).read(&mut self.x_rows),

@@ -2,15 +2,15 @@
 
 use std::mem::MaybeUninit;
 
-use super::kernel::MOST_SUMS;
-use crate::runtime::element::Real;
+use super::kernel::MAX_SUMS;
+use crate::runtime::array::window::RowsMut;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, cold_path, dispatch, set_bits};
-use crate::runtime::window::RowsMut;
 
 /// Makes one value of a pair's sums and its rows' tags. NaN asks for a careful look, if the kernel doubts it.
 pub trait Combine: Copy + Sync + 'static {
     const SUMS: usize;
-    fn combine<V: Lanes>(self, sums: [V; MOST_SUMS], x_tag: V, y_tag: V) -> V;
+    fn combine<V: Lanes>(self, sums: [V; MAX_SUMS], x_tag: V, y_tag: V) -> V;
 }
 
 /// The tags of some pairs.
@@ -41,7 +41,7 @@ fn combine<C: Combine, V: Lanes>(combine: C, sums: &mut [V::Scalar], tags: Tags<
     let (rows, stride) = if let Tags::Crossed(x, y) = tags { (x.len(), y.len()) } else { (1, plane) };
     for row in 0..rows {
         for column in (0..stride).step_by(V::LANES) {
-            let (start, mut values) = (row * stride + column, [V::zero(); MOST_SUMS]);
+            let (start, mut values) = (row * stride + column, [V::zero(); MAX_SUMS]);
             for (term, value) in values[..C::SUMS].iter_mut().enumerate() {
                 *value = V::load(&sums[term * plane + start..]);
             }

@@ -9,7 +9,7 @@ use super::metrics::Parameters;
 use super::operands::Operands;
 use super::search::{Search, Wanted};
 use super::{ComputeMode, Distances, Within, nearest, within};
-use crate::runtime::watch::{checkpoint, expect};
+use crate::runtime::exec::watch::{checkpoint, expect};
 use crate::{ElementType, Error, Float, Result, View, ViewMut};
 
 /// The rows that a default `V` or `VI` is estimated from.
@@ -66,18 +66,19 @@ impl<'a> Job<'a> {
 
     /// Writes every element of `out`, which has the result's shape.
     pub fn fill(&self, out: ViewMut, form: Form) -> Result<()> {
-        expect(&out.0.shape);
-        if out.0.shape.contains(&0) {
+        expect(&out.layout.shape);
+        if out.layout.shape.contains(&0) {
             return Ok(());
         }
-        let (result, sample) = (out.0.element, if form == Form::Full { Sample::Both } else { Sample::OnlyY });
+        let (result, sample) =
+            (out.layout.element, if form == Form::Full { Sample::Both } else { Sample::OnlyY });
         if self.parameters.are_estimated() && self.operands.items() > 1 {
             // A refused call writes nothing, and holding every item's kernel could outgrow the result.
             self.each_kernel(result, sample, |_, _| Ok(()))?;
         }
-        let out = Out::new(out, form);
+        let mut out = Out::new(out, form);
         self.each_kernel(result, sample, |kernel, items| {
-            with_kernel!(kernel, |kernel| matrix::fill(kernel, self.mode, &self.operands, items, &out));
+            with_kernel!(kernel, |kernel| matrix::fill(kernel, self.mode, &self.operands, items, &mut out));
             Ok(())
         })
     }

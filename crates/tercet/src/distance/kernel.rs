@@ -9,13 +9,13 @@ use smallvec::{SmallVec, smallvec};
 use super::finish::{Combine, Combiner, Finish, Finisher};
 use super::product::Tolerance;
 use super::sums::{Sums, Term, Weighted};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::threads::ranges;
-use crate::runtime::watch::checkpoint;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::Real;
 
-pub const MOST_SUMS: usize = 4;
+pub const MAX_SUMS: usize = 4;
 /// The zeros after the weights: enough for the widest load.
 const WEIGHT_PADDING: usize = 64;
 
@@ -24,7 +24,7 @@ pub type Exact = dyn Fn(Pair) -> Option<f64> + Sync;
 
 pub struct Kernel<T> {
     pub transform: Option<Box<dyn Transform<T>>>,
-    pub sums: SmallVec<[Box<dyn Sums<T>>; MOST_SUMS]>,
+    pub sums: SmallVec<[Box<dyn Sums<T>>; MAX_SUMS]>,
     /// A cheaper way to the one sum, right only for rows without NaN or infinity.
     pub finite_sums: Option<Box<dyn Sums<T>>>,
     /// Padded, or empty.

@@ -10,13 +10,13 @@ use super::plan::{BLOCK_ROWS, Method, Plan, slab_width};
 use super::sums::{Entry, TILE_ROWS};
 use super::worker::Worker;
 use crate::ViewMut;
-use crate::runtime::batch::Batch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Rows;
-use crate::runtime::simd::MOST_LANES;
-use crate::runtime::threads::{ranges, share};
-use crate::runtime::watch::advance;
-use crate::runtime::window::Window;
+use crate::runtime::array::batch::Batch;
+use crate::runtime::array::matrix::Rows;
+use crate::runtime::array::window::Window;
+use crate::runtime::exec::threads::{ranges, share};
+use crate::runtime::exec::watch::advance;
+use crate::runtime::simd::MAX_LANES;
+use crate::runtime::simd::Real;
 
 /// Small blocks are claimed several at a time, about this much work.
 const TASK_CYCLES: f64 = 50_000.0;
@@ -36,7 +36,7 @@ pub fn fill<T: Real>(
     mode: ComputeMode,
     operands: &Operands,
     items: Range<usize>,
-    out: &Out,
+    out: &mut Out,
 ) {
     let size = operands.size;
     if items.len() == 1
@@ -47,7 +47,9 @@ pub fn fill<T: Real>(
     }
     // Tiles have y's rows across their lanes, so a few would leave most lanes idle.
     if size.columns <= 4 && size.rows >= 256 && size.width < 32 {
-        return fill(kernel, mode, &operands.swapped(), items, &out.transposed());
+        fill(kernel, mode, &operands.swapped(), items, out.transpose());
+        out.transpose();
+        return;
     }
     let plan = Plan::new(size, items.len(), kernel, mode);
     if items.len() >= 4 && plan.prefers_stacks(size, kernel) && operands.stacked(items.clone()).is_some() {
@@ -108,14 +110,14 @@ pub fn fill<T: Real>(
 fn fill_tiny<T: Real>(kernel: &Kernel<T>, operands: &Operands, item: usize, out: &Out) -> Option<()> {
     let Size { rows, columns, width } = operands.size;
     let is_plain = out.form == Form::Full && kernel.transform.is_none() && kernel.combine.is_none();
-    if !is_plain || rows * columns > MOST_LANES || width > slab_width::<T>() {
+    if !is_plain || rows * columns > MAX_LANES || width > slab_width::<T>() {
         return None;
     }
-    let ((x, y), mut sums) = (operands.item(item), [T::one(); MOST_LANES]);
+    let ((x, y), mut sums) = (operands.item(item), [T::one(); MAX_LANES]);
     kernel.sums[0].pairs(x.in_place()?, y.in_place()?, &kernel.weights, &mut sums);
     sums[rows * columns..].fill(T::one());
     let mut doubts = Doubts { floor: kernel.floor, lists_nan: true, ..Doubts::default() };
-    kernel.finish.finish(&mut sums, MOST_LANES, None, &mut doubts);
+    kernel.finish.finish(&mut sums, MAX_LANES, None, &mut doubts);
     if doubts.has_zeros || !doubts.list.is_empty() {
         return None;
     }
@@ -178,7 +180,7 @@ unsafe fn store_condensed<T: Real>(
             let place = condensed_place(side, row, column);
             // The same columns of a row in the next band.
             let later = place + TILE_ROWS * (side - row).saturating_sub(5);
-            window.ahead(later).prefetch(1, 0..above.len());
+            window.prefetcher(later).prefetch(1, 0..above.len());
             // SAFETY: passed on.
             unsafe { window.store(0, place, Rows::new(above, 1, above.len(), 0)) };
         }
@@ -194,15 +196,15 @@ pub struct Out<'a> {
 impl<'a> Out<'a> {
     /// `view` has the result's shape.
     pub fn new(view: ViewMut<'a>, form: Form) -> Self {
-        let leading = &view.0.shape[..view.0.ndim() - if form == Form::Full { 2 } else { 1 }];
-        Self { batch: Batch::new(leading, [(leading, &view.0.strides)]), view, form }
+        let leading = &view.layout.shape[..view.layout.ndim() - if form == Form::Full { 2 } else { 1 }];
+        Self { batch: Batch::new(leading, [(leading, &view.layout.strides)]), view, form }
     }
 
-    fn transposed(&self) -> Self {
-        let (mut view, last) = (self.view.0.clone(), self.view.0.ndim() - 1);
-        view.shape.swap(last - 1, last);
-        view.strides.swap(last - 1, last);
-        Self::new(ViewMut(view), self.form)
+    fn transpose(&mut self) -> &mut Self {
+        let last = self.view.layout.ndim() - 1;
+        self.view.layout.shape.swap(last - 1, last);
+        self.view.layout.strides.swap(last - 1, last);
+        self
     }
 
     /// # Safety
@@ -229,10 +231,11 @@ impl<'a> Out<'a> {
     }
 
     #[inline]
-    fn window(&self, item: usize) -> Window {
-        let view = &self.view.0;
+    fn window(&self, item: usize) -> Window<'_> {
+        let view = &self.view.layout;
         Window {
-            data: view.data.wrapping_offset(self.batch.offsets(item)[0]).cast_mut(),
+            data: self.view.data.wrapping_offset(self.batch.offsets(item)[0]),
+            borrow: std::marker::PhantomData,
             element: view.element,
             row_stride: if self.form == Form::Full { view.strides[view.ndim() - 2] } else { 0 },
             column_stride: view.strides[view.ndim() - 1],

@@ -6,10 +6,10 @@ use super::kernel::Kernel;
 use super::plan::lanes;
 use super::slabs::all_values;
 use super::sums::Entry;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::simd::MOST_LANES;
-use crate::runtime::window::RowsMut;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::window::RowsMut;
+use crate::runtime::simd::MAX_LANES;
+use crate::runtime::simd::Real;
 
 #[derive(Default)]
 pub struct Mender<T> {
@@ -60,7 +60,7 @@ impl<T: Real> Mender<T> {
         stride: Option<usize>,
         places: Option<&mut RowsMut<T>>,
     ) {
-        let run = stride.unwrap_or(len.next_multiple_of(MOST_LANES));
+        let run = stride.unwrap_or(len.next_multiple_of(MAX_LANES));
         let padded = &mut sums[..len.max(run)];
         padded[len..].fill(T::one());
         self.doubts.list.clear();

@@ -36,8 +36,9 @@ use self::job::Job;
 use self::matrix::Form;
 pub use self::metrics::Metric;
 use self::search::Wanted;
-use crate::runtime::batch::c_strides;
-use crate::runtime::{self, buffer, watch};
+use crate::runtime::array::batch::c_strides;
+use crate::runtime::array::buffer;
+use crate::runtime::exec::{operation, watch};
 use crate::{ElementType, Error, Float, Result, View, ViewMut};
 
 /// How Euclidean distances are computed. The error bound is the same in every mode.
@@ -298,7 +299,7 @@ impl<'a> Distances<'a> {
     }
 
     fn matrix<T: Float>(&self, x: View, y: View, form: Form) -> Result<ArrayD<T>> {
-        runtime::operation(|| {
+        operation(|| {
             let job = Job::new(self, x, y)?;
             let shape = job.operands.result_shape(form);
             let mut values = buffer::uninit::<T>(&shape)?;
@@ -312,9 +313,9 @@ impl<'a> Distances<'a> {
     }
 
     fn matrix_into(&self, x: View, y: View, out: ViewMut, form: Form) -> Result<()> {
-        runtime::operation(|| {
+        operation(|| {
             let job = Job::new(self, x, y)?;
-            out.0.require_shape("out", &job.operands.result_shape(form))?;
+            out.layout.require_shape("out", &job.operands.result_shape(form))?;
             job.fill(out, form)
         })
     }
@@ -327,7 +328,7 @@ impl<'a> Distances<'a> {
     }
 
     fn best<T: Float>(&self, x: View, y: Option<View>, k: usize) -> Result<Nearest<T>> {
-        runtime::operation(|| {
+        operation(|| {
             let (job, wanted) = self.search(x, y, T::TYPE)?;
             let shape = job.operands.nearest_shape(k, wanted.skips_own)?;
             let (mut distances, mut indices) = (buffer::uninit::<T>(&shape)?, buffer::uninit(&shape)?);
@@ -343,7 +344,7 @@ impl<'a> Distances<'a> {
     }
 
     fn close<T: Float>(&self, x: View, y: Option<View>, radius: f64) -> Result<Within<T>> {
-        runtime::operation(|| {
+        operation(|| {
             for (argument, view) in [("x", &x), ("y", y.as_ref().unwrap_or(&x))] {
                 if view.ndim() != 2 {
                     return Err(Error::value(

@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 
 use super::search::{Keeper, Search, Wanted};
-use crate::runtime::buffer;
-use crate::runtime::element::Real;
+use crate::runtime::array::buffer;
+use crate::runtime::simd::Real;
 use crate::{Error, Float, Result};
 
 /// Writes `k` distances and indices for each query of `search`.
@@ -33,7 +33,7 @@ pub fn fill<T: Real, O: Float>(
             best.rows.iter().zip(best.entries.chunks_exact_mut(best.room)).zip(places)
         {
             assert!(row.len >= k, "the sieve let the best through");
-            if k > MOST_SORTED {
+            if k > MAX_SORTED {
                 ranked[..row.len].select_nth_unstable(k - 1).0.sort_unstable();
             }
             for ((distance, index), &entry) in distances.iter_mut().zip(indices).zip(&*ranked) {
@@ -46,7 +46,7 @@ pub fn fill<T: Real, O: Float>(
 }
 
 /// This many are kept in order. More are gathered, and culled when their room is full.
-const MOST_SORTED: usize = 64;
+const MAX_SORTED: usize = 64;
 
 /// A distance's bits above its index, so that lower is better and ties go to the lower index.
 type Ranked = u128;
@@ -84,7 +84,7 @@ impl Best {
             return None;
         }
         let entries = &mut self.entries[index * self.room..][..self.room];
-        if k <= MOST_SORTED {
+        if k <= MAX_SORTED {
             let mut place = row.len.min(k - 1);
             row.len = place + 1;
             while place > 0 && entry < entries[place - 1] {
@@ -112,7 +112,7 @@ impl Best {
 impl Keeper for Best {
     fn start(&mut self, rows: usize, wanted: Wanted) {
         (self.k, self.flip) = (wanted.count, if wanted.largest { u64::MAX >> 1 } else { 0 });
-        self.room = if self.k <= MOST_SORTED { self.k } else { self.k + self.k / 2 };
+        self.room = if self.k <= MAX_SORTED { self.k } else { self.k + self.k / 2 };
         self.is_out_of_memory |= buffer::resize(&mut self.entries, rows.saturating_mul(self.room)).is_err();
         self.rows.clear();
         self.rows.resize(rows, Row { len: 0, bar: if self.is_out_of_memory { 0 } else { Ranked::MAX } });

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::matrix::Form;
-use crate::runtime::batch::{Batch, broadcast};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::matrix::{Matrix, Rows};
-use crate::runtime::threads::ranges;
-use crate::runtime::view::Dims;
-use crate::runtime::watch::checkpoint;
+use crate::runtime::array::batch::{Batch, broadcast};
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::layout::Dims;
+use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::exec::watch::checkpoint;
 use crate::{Error, Result, View};
 
 /// One batch item's size: `rows` of x against `columns` rows of y, each of `width` coordinates.
@@ -80,7 +80,7 @@ impl<'a> Operands<'a> {
     /// Batch item `index` of x and of y.
     #[inline]
     pub fn item(&self, index: usize) -> (Matrix<'a>, Matrix<'a>) {
-        debug_assert!(index < self.items());
+        assert!(index < self.items());
         if self.width == 0 {
             let zeros = |rows| Rows::new(&[0.0f32], rows, 1, 0).matrix();
             return (zeros(self.size.rows), zeros(self.size.columns));

@@ -1,14 +1,14 @@
 //! Chooses the method and the block sizes, from the shapes alone.
 
 use super::ComputeMode;
-use super::block::MOST_COPIED_BYTES;
+use super::block::MAX_COPIED_BYTES;
 use super::cells;
 use super::kernel::Kernel;
 use super::operands::Size;
 use super::search::Wanted;
 use super::sums::TILE_ROWS;
-use crate::runtime::element::Real;
-use crate::runtime::simd::{Lanes, MOST_LANES, dispatch};
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{Lanes, MAX_LANES, dispatch};
 
 /// The bytes of each row that are summed at a time. Longer rows are cut into such slabs.
 const SLAB_BYTES: usize = 4096;
@@ -19,7 +19,7 @@ const CACHED_BYTES: usize = 256 << 10;
 /// Every panel width divides this.
 const COLUMN_STEP: usize = 64;
 /// Rows of x are read, and for products shifted, once for each block of this many.
-const MOST_COLUMNS: usize = 512;
+const MAX_COLUMNS: usize = 512;
 /// What it costs to start on a block, however small.
 const ITEM_CYCLES: f64 = 800.0;
 /// Enough rows to pay for packing y, in whole tiles and whole panels.
@@ -27,7 +27,7 @@ pub const BLOCK_ROWS: usize = 192;
 /// Smaller cells of y would spare more pairs, but each visit has its price.
 const CELL_ROWS: usize = 192;
 /// Sorting y takes as long as comparing it with this many queries.
-const LEAST_SORTING_ROWS: usize = 600;
+const MIN_SORTING_ROWS: usize = 600;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Method {
@@ -99,9 +99,9 @@ impl Plan {
         let (own_rows, most_rows) = (items.saturating_mul(size.rows).div_ceil(threads), (1 << 18) / k.max(8));
         if kernel.grows_with_gaps
             && !wanted.largest
-            && (1..=cells::MOST_WIDTH).contains(&size.width)
+            && (1..=cells::MAX_WIDTH).contains(&size.width)
             && size.columns >= (2 * CELL_ROWS) << size.width
-            && size.rows.min(own_rows).min(most_rows) >= LEAST_SORTING_ROWS
+            && size.rows.min(own_rows).min(most_rows) >= MIN_SORTING_ROWS
         {
             let block_rows = even_parts(size.rows, own_rows.min(most_rows), 1);
             return (
@@ -123,7 +123,7 @@ impl Plan {
             && size.columns >= (enough * plan.block_columns).min(64 * size.rows);
         if divides_y && size.columns < enough * plan.block_columns {
             plan.block_columns =
-                size.columns.div_ceil(enough).next_multiple_of(MOST_LANES).min(plan.block_columns);
+                size.columns.div_ceil(enough).next_multiple_of(MAX_LANES).min(plan.block_columns);
         } else if blocks < enough && !divides_y {
             let rows = (items * size.rows).div_ceil(enough).next_multiple_of(8 * TILE_ROWS);
             plan.block_rows = plan.block_rows.min(rows);
@@ -143,13 +143,13 @@ impl Plan {
         let (method, mut entry_cycles) = choose_method(Size { width, ..size }, kernel, wants_products);
         // Long rows of y are packed again for each block, slab by slab, so taller blocks pay.
         let (rows, columns) =
-            if width > slab_width::<T>() { (2 * rows, MOST_COLUMNS / 2) } else { (rows, MOST_COLUMNS) };
+            if width > slab_width::<T>() { (2 * rows, MAX_COLUMNS / 2) } else { (rows, MAX_COLUMNS) };
         let mut block_columns = even_parts(size.columns, columns, COLUMN_STEP);
         let row_bytes = (width.min(slab_width::<T>()) + block_columns) * size_of::<T>();
         let mut block_rows = even_parts(size.rows, rows.max(4 * STRIP_BYTES / row_bytes), TILE_ROWS);
         if let Some(transform) = &kernel.transform {
             // Transformed rows are held whole.
-            let most = (MOST_COPIED_BYTES / size_of::<T>() / width).max(1);
+            let most = (MAX_COPIED_BYTES / size_of::<T>() / width).max(1);
             (block_rows, block_columns) = (block_rows.min(most), block_columns.min(most));
             let shares = 1.0 / block_rows as f64 + 1.0 / block_columns as f64;
             entry_cycles += transform.cycles() * size.width as f64 * shares;

@@ -10,11 +10,11 @@ use super::pack::Panels;
 use super::plan::{lanes, slab_width, strip_rows};
 use super::slabs::Totals;
 use super::sums::{CHAIN, Entry, Sums, TILE_ROWS, term};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::{Matrix, Rows};
-use crate::runtime::simd::{Ahead, Bundle, Lanes, MOST_LANES, Vector, dispatch, set_bits};
-use crate::runtime::threads::ranges;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{Bundle, Lanes, MAX_LANES, Prefetch, Vector, dispatch, set_bits};
 
 term!(Dot { const IS_LEAN: bool = true; } |sum, x, y| x.mul_add(y, sum));
 
@@ -104,7 +104,7 @@ impl<T: Real> Products<T> {
         guard: Guard<T>,
         most_failures: usize,
         failures: &mut Vec<Entry>,
-        ahead: Ahead,
+        ahead: Prefetch,
     ) -> Option<(&mut [T], usize)> {
         let Dots { dots, stride, x_norms, y_norms } = self.dots(x, y, ahead);
         failures.clear();
@@ -129,7 +129,7 @@ impl<T: Real> Products<T> {
         guard: Guard<T>,
         are_upper: bool,
     ) -> (&mut [T], usize, &[T]) {
-        let Dots { dots, stride, x_norms, y_norms } = self.dots(x, y, Ahead::NOTHING);
+        let Dots { dots, stride, x_norms, y_norms } = self.dots(x, y, Prefetch::NOTHING);
         let factor = if are_upper { T::one() + guard.error } else { T::one() - guard.error };
         dispatch!(S => {
             let (lanes, splat, load) = (<T::Vector<S>>::LANES, <T::Vector<S>>::splat, <T::Vector<S>>::load);
@@ -149,9 +149,9 @@ impl<T: Real> Products<T> {
         (dots, stride, x_norms)
     }
 
-    fn dots(&mut self, x: Matrix, y: Matrix, ahead: Ahead) -> Dots<'_, T> {
+    fn dots(&mut self, x: Matrix, y: Matrix, ahead: Prefetch) -> Dots<'_, T> {
         let stride = y.rows().next_multiple_of(lanes::<T>());
-        let dots_len = (x.rows().next_multiple_of(TILE_ROWS) * stride).next_multiple_of(MOST_LANES);
+        let dots_len = (x.rows().next_multiple_of(TILE_ROWS) * stride).next_multiple_of(MAX_LANES);
         let sums = self.totals.over_slabs(x.columns(), dots_len + stride + x.rows(), false, |slab, sums| {
             self.y.pack(y, slab.clone());
             let (dots, norms) = sums.split_at_mut(dots_len);
@@ -211,7 +211,7 @@ impl<T: Real> CentredBlock<T> {
             return;
         }
         let y = y.slice_columns(slab);
-        choose_centre(y, &mut self.rows, self.centre.take(y.columns().next_multiple_of(MOST_LANES)));
+        choose_centre(y, &mut self.rows, self.centre.take(y.columns().next_multiple_of(MAX_LANES)));
         let panel_columns = Sums::<T>::panel_columns(&Dot);
         self.panels.start(y.rows(), y.columns(), panel_columns);
         let norms = self.norms.take(self.panels.padded_columns());
@@ -262,11 +262,11 @@ fn shift<'s, T: Real>(
     norms: &mut [T],
 ) -> Rows<'s, T> {
     // The extra cache line keeps rows of 4 KiB from competing for the same cache sets.
-    let stride = rows.columns().next_multiple_of(MOST_LANES) + MOST_LANES;
+    let stride = rows.columns().next_multiple_of(MAX_LANES) + MAX_LANES;
     let shifted = scratch.take(rows.rows() * stride);
     dispatch!(S => {
         for (row, (out, norm)) in shifted.chunks_exact_mut(stride).zip(norms).enumerate() {
-            rows.ahead().skip_rows(row + rows.rows().min(8)).prefetch(1, 0..rows.columns());
+            rows.prefetcher().skip_rows(row + rows.rows().min(8)).prefetch(1, 0..rows.columns());
             let square = shift_row::<T::Vector<S>>(rows.row(row), centre, out);
             *norm = if square < T::max_value() / T::of(8.0) { square } else { T::nan() };
         }

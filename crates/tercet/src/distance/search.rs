@@ -11,11 +11,11 @@ use super::plan::{Plan, Route};
 use super::sieve::Sieve;
 use super::sums::{Entry, TILE_ROWS};
 use super::worker::Worker;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::threads::{allowed, lock, ranges, share, try_share_with};
-use crate::runtime::watch::{advance, checkpoint};
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::{allowed, lock, ranges, share, try_share_with};
+use crate::runtime::exec::watch::{advance, checkpoint};
+use crate::runtime::simd::Real;
 use crate::{ElementType, Result};
 
 /// What a block of queries keeps of the distances that it is offered.
@@ -141,7 +141,7 @@ impl<'a, T: Real> Search<'a, T> {
         let mut sieve = Sieve::new(self.kernel, result, count + usize::from(skips_own && count > 0), false);
         let (mut worst, mut scratch, mut near) = (vec![radius; rows.len()], Scratch::default(), Vec::new());
         keeper.start(rows.len(), self.wanted);
-        for columns in ranges(y.rows(), cells::MOST_ROWS) {
+        for columns in ranges(y.rows(), cells::MAX_ROWS) {
             let cells = Cells::new(y.slice_rows(columns.clone()), self.plan.block_columns);
             let mut worker = Worker::new(self.kernel, self.plan.method);
             for group in 0..groups.len() {

@@ -7,8 +7,8 @@ use super::finish::Law;
 use super::kernel::Kernel;
 use super::sums::Entry;
 use crate::ElementType;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Vector, dispatch, set_bits};
 
 /// Sums are negated where the largest are wanted, so that lower is always better.

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use super::plan::slab_width;
 use super::sums::spreading_max;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::simd::{Lanes, MOST_LANES, dispatch};
-use crate::runtime::threads::ranges;
-use crate::runtime::watch::checkpoint;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{Lanes, MAX_LANES, dispatch};
 
 #[derive(Default)]
 pub struct Totals<T> {
@@ -29,7 +29,7 @@ impl<T: Real> Totals<T> {
         is_maximum: bool,
         mut fill: impl FnMut(Range<usize>, &mut [T]),
     ) -> &mut [T] {
-        let len = len.next_multiple_of(MOST_LANES);
+        let len = len.next_multiple_of(MAX_LANES);
         let totals = self.totals.take(len);
         for slab in ranges(width, slab_width::<T>()) {
             let is_first = slab.start == 0;

@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use super::pack::Panels;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Rows;
-use crate::runtime::simd::{Ahead, Bundle, Lanes, MOST_LANES, READ_AHEAD, Simd, Vector, dispatch, fold_each};
-use crate::runtime::threads::ranges;
+use crate::runtime::array::matrix::Rows;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{
+    Bundle, Lanes, MAX_LANES, Prefetch, READ_AHEAD, Simd, Vector, dispatch, fold_each,
+};
 
 pub const TILE_ROWS: usize = 6;
 /// The most terms added one after another. A slab has at most 16 such chains, so a sum's rounding error
@@ -104,7 +106,7 @@ pub trait Sums<T: Real>: Sync {
     fn panel_columns(&self) -> usize;
     /// Fills rows of `y.padded_columns()` sums. `out` has room for whole tiles. Meanwhile fetches the places
     /// that the results are bound for.
-    fn tiles(&self, x: Rows<T>, y: &Panels<T>, weights: &[T], out: &mut [T], ahead: Ahead);
+    fn tiles(&self, x: Rows<T>, y: &Panels<T>, weights: &[T], out: &mut [T], ahead: Prefetch);
     /// Fills rows of `y.rows()` sums. `out` has room for whole vectors.
     fn pairs(&self, x: Rows<T>, y: Rows<T>, weights: &[T], out: &mut [T]);
     /// Like [`Self::pairs`], for some entries.
@@ -132,17 +134,17 @@ impl<T: Real, K: Term> Sums<T> for K {
         })
     }
 
-    fn tiles(&self, x: Rows<T>, y: &Panels<T>, weights: &[T], out: &mut [T], ahead: Ahead) {
+    fn tiles(&self, x: Rows<T>, y: &Panels<T>, weights: &[T], out: &mut [T], ahead: Prefetch) {
         dispatch!(S => {
             if const { is_heavy::<K>() } {
                 let mut most = 0;
                 // The longest steps keep values in memory, and need still more of them under way.
-                if const { <T::Vector<S>>::IS_SCARCE && K::CYCLES > 10.0 } {
+                if const { <T::Vector<S>>::HAS_16_REGISTERS && K::CYCLES > 10.0 } {
                     most = x.rows() / 2 * 2;
                     strip::<K, T::Vector<S>, HeavyRow<T::Vector<S>>, 2>(*self, x, y, weights, out, ahead, 0..most);
                 }
                 strip::<K, T::Vector<S>, HeavyRow<T::Vector<S>>, 1>(*self, x, y, weights, out, ahead, most..x.rows());
-            } else if const { <T::Vector<S>>::IS_SCARCE && !K::IS_LEAN } {
+            } else if const { <T::Vector<S>>::HAS_16_REGISTERS && !K::IS_LEAN } {
                 strip::<K, T::Vector<S>, <S as Simd>::TileRow<T::Vector<S>>, { TILE_ROWS / 2 }>(*self, x, y, weights, out, ahead, 0..x.rows());
             } else {
                 // One or two rows left over get a smaller tile.
@@ -159,7 +161,7 @@ impl<T: Real, K: Term> Sums<T> for K {
             let next = || {
                 let entry = Entry { row, column };
                 if row == 0 {
-                    y.ahead().skip_rows(column + rows_ahead).prefetch(1, 0..y.columns());
+                    y.prefetcher().skip_rows(column + rows_ahead).prefetch(1, 0..y.columns());
                 }
                 (row, column) = if column + 1 == y.rows() { (row + 1, 0) } else { (row, column + 1) };
                 entry
@@ -188,7 +190,7 @@ fn strip<K: Term, V: Vector, W: Lanes<Scalar = V::Scalar>, const ROWS: usize>(
     y: &Panels<V::Scalar>,
     weights: &[V::Scalar],
     out: &mut [V::Scalar],
-    ahead: Ahead,
+    ahead: Prefetch,
     rows: Range<usize>,
 ) {
     let (stride, width) = (y.padded_columns(), x.columns());
@@ -203,7 +205,7 @@ fn strip<K: Term, V: Vector, W: Lanes<Scalar = V::Scalar>, const ROWS: usize>(
                     *row = x.row((first_row + offset).min(x.rows() - 1)).as_ptr();
                 }
                 if stride <= 2 * W::LANES && group.start == 0 {
-                    x.ahead().skip_rows(first_row + 4 * ROWS).prefetch(ROWS, chain.clone());
+                    x.prefetcher().skip_rows(first_row + 4 * ROWS).prefetch(ROWS, chain.clone());
                 }
                 for first in group.clone().step_by(W::LANES) {
                     let ((panel, columns), out) = (y.panel(first), out[first..].as_mut_ptr());
@@ -287,7 +289,7 @@ fn each_pair<K: Term, V: Vector>(
     mut next: impl FnMut() -> Entry,
     out: &mut [V::Scalar],
 ) {
-    let mut sums = [V::zero(); MOST_LANES];
+    let mut sums = [V::zero(); MAX_LANES];
     for group in ranges(count, V::LANES) {
         for sum in &mut sums[..group.len()] {
             let Entry { row, column } = next();

@@ -2,9 +2,9 @@
 
 use super::Within;
 use super::search::{Keeper, Search, Wanted};
-use crate::runtime::buffer;
-use crate::runtime::element::Real;
-use crate::runtime::threads::share;
+use crate::runtime::array::buffer;
+use crate::runtime::exec::threads::share;
+use crate::runtime::simd::Real;
 use crate::{Error, Float, Result};
 
 /// The result of a search of one item.

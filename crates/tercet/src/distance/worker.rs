@@ -8,15 +8,15 @@ use super::plan::{Method, slab_width, strip_rows};
 use super::product::{Guard, Products};
 use super::sieve::Sieve;
 use super::sums::{Entry, TILE_ROWS};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::{Matrix, Rows};
-use crate::runtime::simd::Ahead;
-use crate::runtime::threads::ranges;
-use crate::runtime::window::RowsMut;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::array::window::RowsMut;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::Prefetch;
+use crate::runtime::simd::Real;
 
 /// A search rescores its candidates when it has this many, and at the end of a block.
-const MOST_CANDIDATES: usize = 2048;
+const MAX_CANDIDATES: usize = 2048;
 
 /// Takes finished distances: their first row within the block, and the rows from there.
 pub type Sink<'s, T> = dyn FnMut(usize, Rows<T>) + 's;
@@ -108,7 +108,9 @@ impl<T: Real> Stages<'_, T> {
         {
             let (rows, slab) = (x.rows().min(TILE_ROWS), 0..slab_width::<T>());
             let (x, y) = (x.slice_rows(0..rows).slice_columns(slab.clone()), y.slice_columns(slab));
-            if attempt.squares(x, y, *guard, most_failures(rows), &mut self.entries, Ahead::NOTHING).is_none()
+            if attempt
+                .squares(x, y, *guard, most_failures(rows), &mut self.entries, Prefetch::NOTHING)
+                .is_none()
             {
                 products = None;
             }
@@ -118,7 +120,7 @@ impl<T: Real> Stages<'_, T> {
             let (band, places) =
                 (block.band(rows.clone()), places.as_mut().map(|all| all.split_off(rows.len())));
             // With short rows, the tiles are over before a fetch could be, and roots hide the stores instead.
-            let ahead = places.as_ref().filter(|_| width > 8).map_or(Ahead::NOTHING, RowsMut::ahead);
+            let ahead = places.as_ref().filter(|_| width > 8).map_or(Prefetch::NOTHING, RowsMut::prefetcher);
             let squares = products.as_mut().and_then(|(guard, products)| {
                 products.squares(band.x.rows, y, *guard, most_failures(rows.len()), &mut self.entries, ahead)
             });
@@ -159,10 +161,10 @@ impl<T: Real> Stages<'_, T> {
                 }
             }
             if guard.is_none() {
-                let (sums, stride) = self.differences.band(kernel, self.method, &band, Ahead::NOTHING);
+                let (sums, stride) = self.differences.band(kernel, self.method, &band, Prefetch::NOTHING);
                 sieve.sift(sums, stride, y.rows(), rows.clone(), &[], &mut self.entries);
             }
-            if self.entries.len() >= MOST_CANDIDATES || rows.end == x.rows() && !self.entries.is_empty() {
+            if self.entries.len() >= MAX_CANDIDATES || rows.end == x.rows() && !self.entries.is_empty() {
                 let mut entries = std::mem::take(&mut self.entries);
                 let distances = self.listed(&block, &entries);
                 if let Some(exact) = &kernel.exact {

@@ -6,8 +6,8 @@ use super::simpson::{Parabolas, Shares};
 use super::steps::{Grid, RESCUE, Steps};
 use super::tile::Tile;
 use super::{Missing, Rule};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::matrix::Rows;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Rows;
 use crate::runtime::simd::dispatch;
 
 #[derive(Default)]

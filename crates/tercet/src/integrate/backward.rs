@@ -8,9 +8,10 @@ use super::problem::Problem;
 use super::running::Keep;
 use super::slopes::Wanted;
 use super::{Integral, Rule, Spacing};
-use crate::runtime::batch::c_strides;
-use crate::runtime::view::Dims;
-use crate::runtime::{self, buffer};
+use crate::runtime::array::batch::c_strides;
+use crate::runtime::array::buffer;
+use crate::runtime::array::layout::Dims;
+use crate::runtime::exec::operation;
 use crate::{ElementType, Error, Float, Result, View};
 
 /// What a gradient is taken with respect to.
@@ -85,7 +86,7 @@ impl Integral<'_> {
         variable: Variable,
         upstream: &View,
     ) -> Result<ArrayD<T>> {
-        runtime::operation(|| {
+        operation(|| {
             let problem = Problem::new(self, rule, keep, ElementType::ComplexF64)?;
             let target = Target::new(&problem, variable, upstream)?;
             if target.destination != Destination::Own {

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::{Rule, simpson};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Rows;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Rows;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{
-    CACHE_LINE, Lanes, MOST_LANES, READ_AHEAD, Simd, Vector, dispatch, fold_each, prefetch, two_sum,
+    CACHE_LINE, Lanes, MAX_LANES, READ_AHEAD, Simd, Vector, dispatch, fold_each, prefetch, two_sum,
 };
-use crate::runtime::threads::ranges;
 
 /// Along a line, sixteen sums take this many samples between compensated additions: 64 roundings each, of
 /// the 90 that `f64` is allowed.
@@ -26,7 +26,7 @@ pub struct Sums {
 
 impl Sums {
     pub fn clear(&mut self, lines: usize) {
-        self.padded = lines.next_multiple_of(MOST_LANES);
+        self.padded = lines.next_multiple_of(MAX_LANES);
         self.values.take(2 * self.padded).fill(0.0);
     }
 
@@ -207,11 +207,11 @@ fn add_part<V: Lanes>(part: V, sums: &mut [V::Scalar], errors: &mut [V::Scalar])
 #[inline(always)]
 fn dots<S: Simd, T: Real>(y: Rows<T>, first: usize, samples: Range<usize>, weights: &[f64]) -> S::F64 {
     let (lanes, weights) = (S::F64::LANES, &weights[samples.clone()]);
-    let (mut sums, mut lines) = ([S::F64::zero(); MOST_LANES], [&y.row(first)[..0]; MOST_LANES]);
+    let (mut sums, mut lines) = ([S::F64::zero(); MAX_LANES], [&y.row(first)[..0]; MAX_LANES]);
     for (lane, line) in lines[..lanes].iter_mut().enumerate() {
         *line = &y.row(first + lane)[samples.clone()];
         if y.columns() <= 64 {
-            y.ahead().skip_rows(first + lane + 8 * lanes).prefetch(1, samples.clone());
+            y.prefetcher().skip_rows(first + lane + 8 * lanes).prefetch(1, samples.clone());
         }
     }
     let mut start = 0;

@@ -4,10 +4,10 @@ use super::Missing;
 use super::areas::trapezoid;
 use super::lines::{Inputs, Strip};
 use super::tile::Tile;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::simd::{Lanes, MOST_LANES, Simd, dispatch, kept_if, set_bits};
-use crate::runtime::watch::checkpoint;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::{Lanes, MAX_LANES, Simd, dispatch, kept_if, set_bits};
 
 #[derive(Default)]
 pub struct Gaps {
@@ -19,7 +19,7 @@ pub struct Gaps {
 impl Gaps {
     /// `samples` are the tile's, without a margin.
     pub fn mend(&mut self, missing: Missing, strip: &Strip, tile: &Tile, samples: &[f64], areas: &mut [f64]) {
-        let flags = self.flags.take(samples.len() + MOST_LANES);
+        let flags = self.flags.take(samples.len() + MAX_LANES);
         flag_missing(missing, strip, tile, 0, samples, flags, &mut self.copy);
 
         let (pitch, run_len) = (tile.pitch(), samples.len() / tile.runs());

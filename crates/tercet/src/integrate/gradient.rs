@@ -8,12 +8,12 @@ use super::running::Keep;
 use super::slopes::{Slopes, Wanted};
 use super::tile::Tile;
 use crate::Result;
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::matrix::{Matrix, Rows};
-use crate::runtime::reduce::sum;
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::array::reduce::sum;
+use crate::runtime::array::window::Window;
+use crate::runtime::exec::threads::{ranges, share, share_in_order};
 use crate::runtime::simd::dispatch;
-use crate::runtime::threads::{ranges, share, share_in_order};
-use crate::runtime::window::Window;
 
 /// The values of a tile, whose several arrays stay in the first two caches.
 const TILE: usize = 1024;

@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 
 use super::Rule;
 use super::steps::Grid;
-use crate::runtime::batch::{Axis, Batch, c_strides};
-use crate::runtime::buffer;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::view::Dims;
-use crate::runtime::window::Window;
+use crate::runtime::array::batch::{Axis, Batch, c_strides};
+use crate::runtime::array::buffer;
+use crate::runtime::array::layout::Dims;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::window::Window;
 use crate::{ElementType, Result, View};
 
 /// An array with its integrated axis set apart from the others.
@@ -132,7 +132,7 @@ pub struct Strip<'a> {
     /// Has one line if all have the same.
     pub grid: Grid<'a>,
     /// One column for each line.
-    pub out: Window,
+    pub out: Window<'a>,
 }
 
 impl Strip<'_> {
@@ -253,6 +253,7 @@ impl<'a> Lines<'a> {
             element: self.out.element,
             row_stride: self.out.sample_stride,
             column_stride: strides[ARRAYS - 1],
+            borrow: std::marker::PhantomData,
         };
         Strip { inputs, grid: if self.share_x() { grid.line(0) } else { grid }, out }
     }

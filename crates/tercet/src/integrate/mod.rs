@@ -28,7 +28,8 @@ use num_complex::{Complex, Complex64};
 pub use self::backward::Variable;
 use self::problem::Problem;
 use self::running::Keep;
-use crate::runtime::{self, buffer};
+use crate::runtime::array::buffer;
+use crate::runtime::exec::operation;
 use crate::{Element, Error, Result, View};
 
 /// A type for integrals: `f32`, `f64`, or a complex number of either.
@@ -219,7 +220,7 @@ impl<'a> Integral<'a> {
     }
 
     fn solve<A: Area>(&self, rule: Rule, keep: Keep) -> Result<ArrayD<A>> {
-        runtime::operation(|| {
+        operation(|| {
             let problem = Problem::new(self, rule, keep, A::TYPE)?;
             let mut values = buffer::uninit::<A>(&problem.shape)?;
             // SAFETY: `values` has the problem's shape and type, and `solve` writes all of it.

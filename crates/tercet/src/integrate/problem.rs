@@ -6,10 +6,10 @@ use super::lines::{Inputs, Lines, Operand};
 use super::running::{self, Keep};
 use super::steps::Grid;
 use super::{Integral, Missing, Rule, Spacing, total};
-use crate::runtime::batch::{broadcast, c_strides};
-use crate::runtime::buffer;
-use crate::runtime::element::Real;
-use crate::runtime::view::Dims;
+use crate::runtime::array::batch::{broadcast, c_strides};
+use crate::runtime::array::buffer;
+use crate::runtime::array::layout::Dims;
+use crate::runtime::simd::Real;
 use crate::{ElementType, Error, Result, View};
 
 pub struct Problem<'a> {
@@ -159,8 +159,8 @@ impl<'a> Problem<'a> {
     /// An array of the result's shape. A whole integral counts as one sample.
     pub fn along_result<'v>(&self, mut view: View<'v>) -> Operand<'v> {
         if self.keep == Keep::Last {
-            view.shape.insert(self.axis, 1);
-            view.strides.insert(self.axis, 0);
+            view.layout.shape.insert(self.axis, 1);
+            view.layout.strides.insert(self.axis, 0);
         }
         Operand::along(&view, self.axis)
     }

@@ -11,13 +11,13 @@ use super::Missing;
 use super::areas::Areas;
 use super::lines::{Lines, Strip};
 use super::tile::Tile;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Rows;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Rows;
+use crate::runtime::array::window::RowsMut;
+use crate::runtime::exec::threads::{lock, ranges, share};
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{dispatch, two_sum};
-use crate::runtime::threads::{lock, ranges, share};
-use crate::runtime::watch::checkpoint;
-use crate::runtime::window::RowsMut;
 
 /// The panels in a block: as many roundings, of the 90 that `f64` is allowed.
 const BLOCK: usize = 64;

@@ -7,8 +7,8 @@ use num_complex::Complex64;
 use num_traits::Num;
 
 use super::steps::{Grid, Steps};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, Simd, dispatch};
 
 /// Six times what three samples count for in each panel of a tile.

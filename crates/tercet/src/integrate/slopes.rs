@@ -10,8 +10,8 @@ use super::simpson::{Parabolas, Shares, ratios};
 use super::steps::Steps;
 use super::tile::Tile;
 use super::{Missing, Rule};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::simd::{MOST_LANES, dispatch, kept_if};
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::simd::{MAX_LANES, dispatch, kept_if};
 
 /// A sample counts in the two panels before it and the two after.
 const MARGIN: usize = 2;
@@ -124,7 +124,7 @@ impl<'a> Slopes<'a> {
         bridges: &mut Vec<(usize, f64)>,
     ) {
         let (pitch, len) = (tile.lines, tile.samples_len(MARGIN + 1));
-        let (samples, flags) = (self.samples.take(len), self.flags.take(len + MOST_LANES));
+        let (samples, flags) = (self.samples.take(len), self.flags.take(len + MAX_LANES));
         flag_missing(missing, strip, tile, MARGIN + 1, samples, flags, &mut self.spread);
         let pulls = self.pulls.take(tile.samples_len(MARGIN));
         for index in (0..tile.samples_len(0)).take_while(|_| missing == Missing::Bridge) {

@@ -5,9 +5,9 @@
 use std::ops::Range;
 
 use crate::ElementType;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::dispatch;
 
 /// A result that overflows is taken again with x at this scale.

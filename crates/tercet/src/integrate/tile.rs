@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::runtime::matrix::{Matrix, Rows};
+use crate::runtime::array::matrix::{Matrix, Rows};
 
 #[derive(Clone)]
 pub struct Tile {

@@ -8,12 +8,12 @@ use super::dots::{CHAIN, STREAMS, Sums, add_across, add_along, add_along_own, ad
 use super::lines::{Lines, Strip};
 use super::steps::{Grid, RESCUE};
 use super::weights::Weights;
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::element::Real;
-use crate::runtime::matrix::{Matrix, Rows};
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::exec::threads::{ranges, share};
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::dispatch;
-use crate::runtime::threads::{ranges, share};
-use crate::runtime::watch::checkpoint;
 use crate::{ElementType, Result};
 
 /// About this many samples make a task.
@@ -21,7 +21,7 @@ const TASK: usize = 1 << 16;
 /// Lines are cut into segments until there are this many tasks.
 const ENOUGH_TASKS: usize = 128;
 /// From this many evenly spaced samples on, adding them first is faster than weighing each.
-const LEAST_LEVEL: usize = 384;
+const MIN_LEVEL: usize = 384;
 
 /// Writes every line's integral. Lines have two samples or more. Tells whether Simpson's rule met a repeated x.
 pub fn fill(lines: &Lines) -> Result<bool> {
@@ -162,7 +162,7 @@ impl<'a> Walk<'a> {
             for tile in self.tiles(tile_len) {
                 let y = y.slice_rows(lines.clone()).slice_columns(tile.clone()).read(scratch);
                 let (sums, errors) = (&mut sums[lines.clone()], &mut errors[lines.clone()]);
-                if is_level && y.columns() >= LEAST_LEVEL {
+                if is_level && y.columns() >= MIN_LEVEL {
                     let (step, ends) = (grid.between(0, 1), [tile.start == 0, tile.end > grid.panels]);
                     dispatch!(S => add_level::<S, T>(y, step, ends, self.is_rough, sums, errors));
                 } else {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Rule;
 use super::simpson::Parabolas;
 use super::steps::{Grid, Steps};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::simd::{MOST_LANES, dispatch};
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::simd::{MAX_LANES, dispatch};
 
 #[derive(Default)]
 pub struct Weights<'a> {
@@ -36,7 +36,7 @@ impl<'a> Weights<'a> {
     fn fill(&mut self, rule: Rule, grid: Grid<'a>, samples: Range<usize>) {
         let (lines, between) = (grid.lines(), samples.start..samples.end - 1);
         let len = samples.len() * lines;
-        let weights = &mut self.weights.take(len + MOST_LANES)[..len];
+        let weights = &mut self.weights.take(len + MAX_LANES)[..len];
         if rule == Rule::Trapezoid {
             let steps = self.steps.tile(grid, between, 1);
             return dispatch!({

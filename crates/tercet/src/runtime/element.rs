@@ -1,11 +1,9 @@
-//! The types that arrays may hold, and the two that arithmetic runs in.
+//! The types that arrays may hold.
 
-use std::fmt::{self, Debug};
+use std::fmt;
 
 use half::{bf16, f16};
 use num_complex::Complex;
-
-use super::simd::{Simd, Vector};
 
 /// A type that an input array may hold: `bool`, an integer of up to 64 bits, a float of 16, 32 or 64 bits
 /// (`half`'s too), or `num_complex`'s `Complex` of `f32` or `f64`.
@@ -104,60 +102,16 @@ pub trait Rounded {
     fn rounded_from(value: f64) -> Self;
 }
 
-impl<T: Real> Rounded for T {
+impl Rounded for f32 {
     #[inline(always)]
     fn rounded_from(value: f64) -> Self {
-        Self::of(value)
+        value as Self
     }
 }
 
-/// A type that arithmetic runs in.
-pub trait Real: Element + num_traits::Float + Default + Debug {
-    type Vector<S: Simd>: Vector<Scalar = Self>;
-    const FRACTION_BITS: u32;
-    const EXPONENT_BIAS: i32;
-    const IS_F32: bool = size_of::<Self>() == 4;
-
-    fn of(value: f64) -> Self;
-    fn wide(self) -> f64;
-    /// The value whose bit pattern is the low bits of `bits`.
-    fn with_bits(bits: u64) -> Self;
-    /// The first `S::F64::LANES` values, as `f64`.
-    fn load_wide<S: Simd>(values: &[Self]) -> S::F64;
-    /// Fewer values than that, followed by zeros.
-    fn load_wide_partial<S: Simd>(values: &[Self]) -> S::F64;
+impl Rounded for f64 {
+    #[inline(always)]
+    fn rounded_from(value: f64) -> Self {
+        value
+    }
 }
-
-macro_rules! real {
-    ($scalar:ty, $vector:ident, $load_wide:expr, $load_wide_partial:expr) => {
-        impl Real for $scalar {
-            type Vector<S: Simd> = S::$vector;
-            const FRACTION_BITS: u32 = <$scalar>::MANTISSA_DIGITS - 1;
-            const EXPONENT_BIAS: i32 = <$scalar>::MAX_EXP - 1;
-
-            #[inline(always)]
-            fn of(value: f64) -> Self {
-                value as Self
-            }
-            #[inline(always)]
-            fn wide(self) -> f64 {
-                self.into()
-            }
-            #[inline(always)]
-            fn with_bits(bits: u64) -> Self {
-                Self::from_bits(bits as _)
-            }
-            #[inline(always)]
-            fn load_wide<S: Simd>(values: &[Self]) -> S::F64 {
-                $load_wide(values)
-            }
-            #[inline(always)]
-            fn load_wide_partial<S: Simd>(values: &[Self]) -> S::F64 {
-                $load_wide_partial(values)
-            }
-        }
-    };
-}
-
-real!(f32, F32, S::load_widened, S::load_widened_partial);
-real!(f64, F64, super::simd::Lanes::load, Vector::load_partial);

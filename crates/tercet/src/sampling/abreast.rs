@@ -8,10 +8,10 @@ use super::philox::{Stream, counting};
 use super::rows::Row;
 use super::{DrawIndex, Job, keys};
 use crate::Result;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::exec::threads::try_share;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, Simd, Words, dispatch, fold_halves, set_bits};
-use crate::runtime::threads::try_share;
 
 const LANES: usize = 16;
 /// Rows are transposed this many at a time.

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::rows::Row;
 use crate::Result;
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::element::Real;
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::exec::threads::{ranges, share};
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, Simd, Vector, dispatch};
-use crate::runtime::threads::{ranges, share};
 
 /// The categories in a block, and the interleaved sums that make its mass. Both are part of the definition.
 pub const BLOCK: usize = 256;

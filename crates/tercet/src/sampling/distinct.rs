@@ -11,10 +11,10 @@ use super::rows::Row;
 use super::sort::{Keyed, sort};
 use super::{DrawIndex, Job};
 use crate::Result;
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::element::Real;
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::exec::threads::{lock, ranges, share};
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, Simd, dispatch, set_bits};
-use crate::runtime::threads::{lock, ranges, share};
 
 /// The categories that go through each stage together.
 const GROUP: usize = 512;

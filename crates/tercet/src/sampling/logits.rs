@@ -8,9 +8,10 @@ use super::philox::{Purpose, Stream};
 use super::rows::Input;
 use super::seed_or_fresh;
 use super::token::{Filters, Picker};
-use crate::runtime::element::Real;
-use crate::runtime::threads::try_share;
-use crate::runtime::{self, buffer};
+use crate::runtime::array::buffer;
+use crate::runtime::exec::operation;
+use crate::runtime::exec::threads::try_share;
+use crate::runtime::simd::Real;
 use crate::{Error, Result, View};
 
 /// An option's value: one for all rows, or a slice with one for each, in C order.
@@ -185,7 +186,7 @@ impl<'a> SampleLogits<'a> {
     }
 
     fn draw_view(&self, logits: View) -> Result<ArrayD<usize>> {
-        runtime::operation(|| {
+        operation(|| {
             let input = Input::new(logits, "logits")?;
             let seed = self.checked_seed(input.rows())?;
             if input.fits_f32() {

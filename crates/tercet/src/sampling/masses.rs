@@ -1,6 +1,6 @@
 //! Tokens' integer masses, and their sums by block.
 
-use crate::runtime::element::Real;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Bundle, Lanes, Simd, Vector, Words, dispatch};
 
 pub const BLOCK: usize = 256;

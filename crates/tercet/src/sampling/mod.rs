@@ -26,9 +26,10 @@ pub use self::logits::{PerRow, SampleLogits};
 use self::philox::{Purpose, Stream};
 use self::rows::{Input, Row};
 pub use self::sampler::WeightedSampler;
-use crate::runtime::threads::ranges;
-use crate::runtime::view::Dims;
-use crate::runtime::{self, buffer};
+use crate::runtime::array::buffer;
+use crate::runtime::array::layout::Dims;
+use crate::runtime::exec::operation;
+use crate::runtime::exec::threads::ranges;
 use crate::{Error, Result, View};
 
 /// Draws categories in proportion to their weights. The default is **with** replacement.
@@ -240,12 +241,12 @@ macro_rules! index {
 
             #[inline(never)]
             fn draw(options: &Multinomial, input: View) -> Result<ArrayD<Self>> {
-                runtime::operation(|| options.draw_as(input))
+                operation(|| options.draw_as(input))
             }
 
             #[inline(never)]
             fn draw_from(options: &Multinomial, sampler: &WeightedSampler) -> Result<ArrayD<Self>> {
-                runtime::operation(|| options.draw_from_as(sampler))
+                operation(|| options.draw_from_as(sampler))
             }
         }
     )*};

@@ -1,13 +1,13 @@
 //! Random numbers that are a function of their position: Philox4x32-10, from Salmon, Moraes, Dror and Shaw,
 //! "Parallel random numbers: as easy as 1, 2, 3" (2011).
 
-use crate::runtime::simd::{Baseline, Bundle, Lanes, MOST_LANES, Simd, Vector, Words, dispatch};
+use crate::runtime::simd::{Baseline, Bundle, Lanes, MAX_LANES, Simd, Vector, Words, dispatch};
 
 const ROUNDS: usize = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
 const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
 /// [`Stream::fill`] gives a multiple of this many numbers.
-pub const BATCH: usize = 2 * MOST_LANES;
+pub const BATCH: usize = 2 * MAX_LANES;
 
 /// Keeps the operators' streams apart.
 #[derive(Clone, Copy)]
@@ -69,9 +69,9 @@ impl Stream {
 /// The words `first`, `first + 1`, and so on.
 #[inline(always)]
 pub fn counting<W: Words>(first: u64) -> W {
-    const OFFSETS: [f64; MOST_LANES] = {
-        let (mut offsets, mut lane) = ([0.0; MOST_LANES], 0);
-        while lane < MOST_LANES {
+    const OFFSETS: [f64; MAX_LANES] = {
+        let (mut offsets, mut lane) = ([0.0; MAX_LANES], 0);
+        while lane < MAX_LANES {
             offsets[lane] = f64::from_bits(lane as u64);
             lane += 1;
         }

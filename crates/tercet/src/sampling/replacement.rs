@@ -9,9 +9,9 @@ use super::rows::{Input, Row};
 use super::table::{self, Table};
 use super::{DrawIndex, Job};
 use crate::Result;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::threads::{ranges, share, try_share};
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::exec::threads::{ranges, share, try_share};
+use crate::runtime::simd::Real;
 
 #[derive(Default)]
 struct Worker {

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::runtime::batch::Batch;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::threads::{allowed, ranges};
-use crate::runtime::watch::checkpoint;
+use crate::runtime::array::batch::Batch;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::{allowed, ranges};
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::Real;
 use crate::{Error, Result, View};
 
 pub struct Input<'a> {

@@ -8,10 +8,11 @@ use super::blocks::Blocks;
 use super::philox::Stream;
 use super::rows::Input;
 use super::table::{self, Table};
-use crate::runtime::element::Real;
-use crate::runtime::threads::{allowed, share, try_share};
-use crate::runtime::view::Dims;
-use crate::runtime::{self, buffer};
+use crate::runtime::array::buffer;
+use crate::runtime::array::layout::Dims;
+use crate::runtime::exec::operation;
+use crate::runtime::exec::threads::{allowed, share, try_share};
+use crate::runtime::simd::Real;
 use crate::{Result, View};
 
 /// Weights, ready for many calls of [`Multinomial::draw_from`](super::Multinomial::draw_from). It may be
@@ -46,7 +47,7 @@ impl WeightedSampler {
     }
 
     fn of_view(weights: View) -> Result<Self> {
-        runtime::operation(|| {
+        operation(|| {
             let (shape, input, mut tables) =
                 (weights.shape.clone(), Input::new(weights, "weights")?, Vec::new());
             buffer::reserve(&mut tables, input.rows())?;

@@ -1,8 +1,8 @@
 //! Sorts keyed categories by distributing them: random keys need no comparison tree.
 
 use crate::Result;
-use crate::runtime::buffer;
-use crate::runtime::threads::share;
+use crate::runtime::array::buffer;
+use crate::runtime::exec::threads::share;
 
 /// Ordered by key, then by index.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,7 +13,7 @@ pub struct Keyed {
 
 /// A shorter run is left to insertion.
 const SMALL: usize = 20;
-const MOST_BITS: u32 = 11;
+const MAX_BITS: u32 = 11;
 
 pub fn sort(items: &mut [Keyed], spare: &mut Vec<Keyed>) -> Result<()> {
     if items.len() <= SMALL {
@@ -31,7 +31,7 @@ fn distribute(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
     if least == most {
         return items.sort_unstable();
     }
-    let bits = (items.len().ilog2() + 2).min(MOST_BITS);
+    let bits = (items.len().ilog2() + 2).min(MAX_BITS);
     let shift = ((most - least).ilog2() + 1).saturating_sub(bits);
     let bucket = |item: &Keyed| ((item.key - least) >> shift) as usize;
 

@@ -8,10 +8,10 @@ use super::blocks::{BLOCK, Blocks, TASK_BLOCKS};
 use super::philox::{BATCH, Stream};
 use super::rows::Row;
 use crate::Result;
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::element::Real;
-use crate::runtime::simd::{Baseline, Lanes, MOST_LANES, Simd, cold_path, dispatch, prefetch};
-use crate::runtime::threads::{ranges, share};
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::exec::threads::{ranges, share};
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{Baseline, Lanes, MAX_LANES, Simd, cold_path, dispatch, prefetch};
 
 /// Rough costs of building the table, for each category, and of a draw.
 pub const CATEGORY_CYCLES: f64 = 6.0;
@@ -19,7 +19,7 @@ pub const DRAW_CYCLES: f64 = 8.0;
 /// Draws go through each stage this many at a time, so that their cache misses overlap.
 const GROUP: usize = 8 * BATCH;
 /// A table of more categories doesn't stay in the nearer caches.
-const MOST_CACHED: usize = 1 << 14;
+const MAX_CACHED: usize = 1 << 14;
 /// With this many buckets for each category, few draws pass two thresholds.
 const FINE: usize = 6;
 const TASK: usize = 1 << 14;
@@ -39,8 +39,8 @@ impl Table {
     pub fn build<T: Real>(&mut self, row: Row, blocks: &Blocks, draws: usize) -> Result<()> {
         let len = row.len();
         let buckets =
-            if FINE * len <= (draws / 2).min(2 * MOST_CACHED) { FINE * len } else { len.div_ceil(2) };
-        buffer::resize(&mut self.thresholds, len + MOST_LANES)?;
+            if FINE * len <= (draws / 2).min(2 * MAX_CACHED) { FINE * len } else { len.div_ceil(2) };
+        buffer::resize(&mut self.thresholds, len + MAX_LANES)?;
         buffer::resize(&mut self.guide, buckets + 3)?;
         (self.total, self.buckets_per_mass) = (blocks.total(), buckets as f64 / blocks.total());
 
@@ -110,7 +110,7 @@ impl Table {
             *place = bucket(*target, self.buckets_per_mass);
         }
 
-        if thresholds.len() > MOST_CACHED {
+        if thresholds.len() > MAX_CACHED {
             places.iter().for_each(|&bucket| prefetch(guide.as_ptr().wrapping_add(bucket)));
             for first in places.iter().map(|&bucket| thresholds.as_ptr().wrapping_add(guide[bucket])) {
                 prefetch(first);

@@ -7,9 +7,9 @@
 use super::masses::{BLOCK, ONE, Ranked, block_sums, fill_masses, mass};
 use super::rows::Row;
 use super::top_k::{TopK, column_maxima, first_largest};
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::element::Real;
-use crate::runtime::watch::checkpoint;
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::Real;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]

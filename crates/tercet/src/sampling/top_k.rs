@@ -4,11 +4,11 @@
 use super::masses::Ranked;
 use super::rows::Row;
 use crate::Result;
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::element::Real;
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Bundle, Lanes, Vector, dispatch, set_bits};
-use crate::runtime::threads::ranges;
-use crate::runtime::watch::checkpoint;
 
 const WORD: usize = 64;
 

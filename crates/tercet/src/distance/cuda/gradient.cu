@@ -15,7 +15,7 @@ constexpr int PLAIN_PARTNERS = 256;
 /// `(size * scale)^(p - 1)`, where the product may underflow.
 template <class T> __noinline__ T relative_power(T size, T scale, T exponent) {
     const T ratio = size * scale;
-    return ratio >= Limits<T>::LEAST_NORMAL ? power(ratio, exponent) : exp(exponent * (log(size) + log(scale)));
+    return ratio >= Limits<T>::MIN_NORMAL ? power(ratio, exponent) : exp(exponent * (log(size) + log(scale)));
 }
 
 /// `value`, negated where `gap` is negative.

@@ -5,13 +5,13 @@ use super::units::{Rows, project};
 use crate::distance::Distances;
 use crate::distance::gradient::{Order, Pairs};
 use crate::distance::matrix::Form;
-use crate::runtime::batch::c_strides;
+use crate::runtime::array::batch::c_strides;
+use crate::runtime::array::layout::Dims;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Batch, Line, Matrix, leading};
 use crate::runtime::cuda::select::{Plan, SELECT, Selection};
 use crate::runtime::cuda::{Gpu, THREADS, WARP, is_integer, real_name};
-use crate::runtime::view::Dims;
 use crate::{ElementType, Error, Result, View};
 
 sources! {

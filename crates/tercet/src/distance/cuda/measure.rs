@@ -11,7 +11,7 @@ use crate::runtime::cuda::array::DeviceArray;
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Batch, Matrix, leading};
 use crate::runtime::cuda::{ARRAYS, Gpu, REALS, THREADS, is_narrow_float, real_name, require_type};
-use crate::runtime::operation;
+use crate::runtime::exec::operation;
 use crate::{ElementType, Error, Result, View};
 
 sources! {

@@ -4,13 +4,13 @@ use super::measure::{Measure, Tiles};
 use crate::distance::Distances;
 use crate::distance::matrix::Form;
 use crate::distance::operands::Size;
-use crate::runtime::batch::c_strides;
+use crate::runtime::array::batch::c_strides;
 use crate::runtime::cuda::Gpu;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Batch, Line, Matrix, leading};
 use crate::runtime::cuda::select::{Plan, SELECT, Selection};
-use crate::runtime::threads::ranges;
+use crate::runtime::exec::threads::ranges;
 use crate::{ElementType, Result, View};
 
 sources! {

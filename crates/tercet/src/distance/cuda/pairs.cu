@@ -36,7 +36,7 @@ struct Share {
         const double size = fabs(gap.plain), ratio = size / most;
         if (size == 0 || exponent == 1 || exponent == 2) return exponent == 2 ? ratio * ratio : ratio;
         if (ratio >= 0.5) return exp(exponent * log1p((excess(gap) - top) / most));
-        return exp(exponent * (ratio >= Limits<double>::LEAST_NORMAL ? log(ratio) : log(size) - log(most)));
+        return exp(exponent * (ratio >= Limits<double>::MIN_NORMAL ? log(ratio) : log(size) - log(most)));
     }
 
     void measure(const Side& side, Line x, Line y, double upstream) {

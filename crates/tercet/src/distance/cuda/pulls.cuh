@@ -56,11 +56,11 @@ template <class T> struct Pull {
         } else if (side.term == LARGEST) {
             factor = upstream / read<T>(found + side.ties_offset), scale = distance;
         } else {
-            is_plain &= distance >= Limits<T>::LEAST_NORMAL && side.p <= LARGEST_PLAIN_ORDER;
+            is_plain &= distance >= Limits<T>::MIN_NORMAL && side.p <= LARGEST_PLAIN_ORDER;
             scale = 1 / distance;
             factor = side.term == SQUARE ? upstream * scale : upstream;
         }
-        is_hard = !(is_plain && is_finite(factor) && fabs(factor) >= Limits<T>::LEAST_NORMAL);
+        is_hard = !(is_plain && is_finite(factor) && fabs(factor) >= Limits<T>::MIN_NORMAL);
         if (is_hard) factor = 0;
     }
 };

@@ -64,7 +64,7 @@ __noinline__ inline double root(double sum, double p) {
 
 /// The steps of `sqrt` itself, without its branch for the sums that are tiny or infinite, which are taken again.
 inline float square_root(float sum) {
-    const float inverse = rough_inverse_root(fmax(sum, Limits<float>::LEAST_NORMAL)), rough = sum * inverse;
+    const float inverse = rough_inverse_root(fmax(sum, Limits<float>::MIN_NORMAL)), rough = sum * inverse;
     return fma(fma(-rough, rough, sum), inverse * 0.5f, rough);
 }
 

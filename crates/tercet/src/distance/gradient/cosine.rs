@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use crate::distance::kernel::{Scratches, Transform};
-use crate::runtime::batch::{Batch, c_strides};
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::reduce::sum;
+use crate::runtime::array::batch::{Batch, c_strides};
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::reduce::sum;
+use crate::runtime::exec::threads::{ranges, share};
+use crate::runtime::simd::Real;
 use crate::runtime::simd::dispatch;
-use crate::runtime::threads::{ranges, share};
 use crate::{Result, View};
 
 pub fn gradients<T: Real>(

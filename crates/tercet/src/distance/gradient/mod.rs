@@ -19,8 +19,9 @@ use super::kernel::{AnyKernel, Kernel};
 use super::matrix::Form;
 use super::metrics::Parameters;
 use super::operands::Operands;
-use crate::runtime::element::Real;
-use crate::runtime::{self, buffer};
+use crate::runtime::array::buffer;
+use crate::runtime::exec::operation;
+use crate::runtime::simd::Real;
 use crate::{ElementType, Error, Float, Result, View};
 
 /// The gradients of a loss with respect to `x` and `y`, each of that side's own shape.
@@ -118,14 +119,14 @@ impl Distances<'_> {
     }
 
     fn of_both<T: Float>(&self, x: View, y: View, pairs: Pairs) -> Result<Gradients<T>> {
-        runtime::operation(|| {
+        operation(|| {
             let [of_x, of_y] = backward(self, &[x.clone(), y.clone()], &pairs, T::TYPE)?;
             Ok(Gradients { x: of_x.into_array(&x.shape), y: of_y.into_array(&y.shape) })
         })
     }
 
     fn of_one<T: Float>(&self, x: View, pairs: Pairs) -> Result<ArrayD<T>> {
-        runtime::operation(|| {
+        operation(|| {
             let [of_x, _] = backward(self, std::slice::from_ref(&x), &pairs, T::TYPE)?;
             Ok(of_x.into_array(&x.shape))
         })

@@ -2,10 +2,10 @@
 
 use super::slopes::{LARGEST_PLAIN_ORDER, Order, with_slope};
 use crate::distance::metrics::unit_scale;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::reduce::{largest, sum};
-use crate::runtime::simd::{Lanes, MOST_LANES, Simd, dispatch, kept_if, two_sum};
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::reduce::{largest, sum};
+use crate::runtime::simd::{Lanes, MAX_LANES, Simd, dispatch, kept_if, two_sum};
 
 #[derive(Default)]
 pub struct Share {
@@ -32,7 +32,7 @@ impl Share {
         y: Matrix,
         upstream: f64,
     ) -> &[f64] {
-        let ([x_copy, y_copy], padded) = (&mut self.rows, x.columns().next_multiple_of(MOST_LANES));
+        let ([x_copy, y_copy], padded) = (&mut self.rows, x.columns().next_multiple_of(MAX_LANES));
         let (x, y) = (x.read(x_copy).row(0), y.read(y_copy).row(0));
         let (gaps, slopes) = self.values.take(2 * padded).split_at_mut(padded);
         let mut pair = Coordinates { x, y, weights, gaps, slopes };

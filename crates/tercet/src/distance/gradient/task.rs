@@ -11,12 +11,12 @@ use crate::distance::matrix::{Form, condensed_place};
 use crate::distance::operands::{Operands, Size};
 use crate::distance::plan::lanes;
 use crate::distance::sums::Entry;
-use crate::runtime::batch::{Batch, c_strides};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::simd::{CACHE_LINE, MOST_LANES, dispatch};
-use crate::runtime::threads::{ranges, share_in_order};
+use crate::runtime::array::batch::{Batch, c_strides};
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::{ranges, share_in_order};
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{CACHE_LINE, MAX_LANES, dispatch};
 use crate::{ElementType, Error, Result, View};
 
 /// A block's most rows on each side. That many additions are made without compensation.
@@ -185,7 +185,7 @@ impl<'a> Pass<'a> {
             (self.item(task.item), self.operands.item(task.item));
         let (x, y, width) =
             (x.slice_rows(task.rows.clone()), y.slice_rows(task.columns.clone()), x.columns());
-        let (stride, pitch) = (spread_stride::<T>(width), y.rows().next_multiple_of(MOST_LANES));
+        let (stride, pitch) = (spread_stride::<T>(width), y.rows().next_multiple_of(MAX_LANES));
         let x_len = x.rows().next_multiple_of(TILE_ROWS).saturating_mul(stride);
         let len = x_len.saturating_add(y.rows().saturating_mul(stride));
         for scratch in [&mut worker.rows, &mut part.values] {

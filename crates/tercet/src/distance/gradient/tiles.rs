@@ -2,9 +2,9 @@
 
 use super::slopes::{Order, Slope};
 use crate::distance::sums::Entry;
-use crate::runtime::element::Real;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Bundle, Lanes, Vector, set_bits};
-use crate::runtime::threads::ranges;
 
 /// Rows of x that stay in registers, with their sums.
 pub const TILE_ROWS: usize = 8;
@@ -45,7 +45,7 @@ impl<T: Real> Band<'_, T> {
         for chain in ranges(columns, CHAIN) {
             for k in (0..self.width).step_by(V::LANES) {
                 // A heavy slope waits in memory anyway, and needs many steps under way.
-                let is_halved = V::IS_SCARCE && !K::IS_HEAVY;
+                let is_halved = V::HAS_16_REGISTERS && !K::IS_HEAVY;
                 for row in (0..rows).step_by(if is_halved { TILE_ROWS / 2 } else { TILE_ROWS }) {
                     // SAFETY: the tile lies within the lengths just checked.
                     unsafe {

@@ -1,12 +1,12 @@
 //! Adds the tasks' parts to the gradients, without drift.
 
 use crate::Result;
-use crate::runtime::buffer::{self, Scratch};
-use crate::runtime::element::Real;
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::simd::Real;
 use crate::runtime::simd::dispatch;
 
 /// With more parts to a row than this, their rounding errors are kept.
-const MOST_PLAIN_ADDITIONS: usize = 256;
+const MAX_PLAIN_ADDITIONS: usize = 256;
 
 /// Consecutive rows of a part, and of a gradient.
 pub struct Run {
@@ -34,7 +34,7 @@ pub struct Total<T> {
 impl<T: Real> Total<T> {
     /// Zeros, of which each will get at most `additions`.
     pub fn new(shape: &[usize], additions: usize) -> Result<Self> {
-        let errors = if additions > MOST_PLAIN_ADDITIONS { buffer::zeros(shape)? } else { Vec::new() };
+        let errors = if additions > MAX_PLAIN_ADDITIONS { buffer::zeros(shape)? } else { Vec::new() };
         Ok(Self { sums: buffer::zeros(shape)?, errors })
     }
 

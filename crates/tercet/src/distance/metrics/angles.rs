@@ -8,9 +8,9 @@ use crate::Result;
 use crate::distance::finish::finish;
 use crate::distance::kernel::{AnyKernel, Kernel, Pair, Scratches, Transform, either};
 use crate::distance::product::Tolerance;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::reduce::{largest, sum};
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::reduce::{largest, sum};
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, Simd, dispatch};
 
 pub fn cosine(setup: &Setup) -> Result<AnyKernel> {

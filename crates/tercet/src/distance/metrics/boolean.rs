@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 use super::Setup;
 use crate::Result;
 use crate::distance::finish::{Combine, Identity};
-use crate::distance::kernel::{AnyKernel, Kernel, MOST_SUMS, Scratches, Transform};
+use crate::distance::kernel::{AnyKernel, Kernel, MAX_SUMS, Scratches, Transform};
 use crate::distance::sums::{Term, Weighted};
-use crate::runtime::buffer::Scratch;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{self, Lanes, Vector, dispatch};
-use crate::runtime::threads::ranges;
 
 /// The coordinates that are true in both rows, in x only, in y only, and in neither.
 #[derive(Clone, Copy)]
@@ -159,7 +159,7 @@ impl<F: Formula> Combine for FromShared<F> {
     const SUMS: usize = 1;
 
     #[inline(always)]
-    fn combine<V: Lanes>(self, [both, ..]: [V; MOST_SUMS], in_x: V, in_y: V) -> V {
+    fn combine<V: Lanes>(self, [both, ..]: [V; MAX_SUMS], in_x: V, in_y: V) -> V {
         let (only_x, only_y) = (in_x - both, in_y - both);
         F::distance(Counts { both, only_x, only_y, neither: V::of(self.width) - in_x - only_y })
     }
@@ -201,7 +201,7 @@ impl<F: Formula> Combine for FromCells<F> {
     const SUMS: usize = 4;
 
     #[inline(always)]
-    fn combine<V: Lanes>(self, [both, only_x, only_y, neither]: [V; MOST_SUMS], _: V, _: V) -> V {
+    fn combine<V: Lanes>(self, [both, only_x, only_y, neither]: [V; MAX_SUMS], _: V, _: V) -> V {
         F::distance(Counts { both, only_x, only_y, neither })
     }
 }

@@ -8,11 +8,11 @@ use super::minkowski::{self, squares};
 use super::sample::Sample;
 use super::{Setup, unit_scale};
 use crate::distance::finish::{Combine, SquareRoot};
-use crate::distance::kernel::{AnyKernel, Kernel, MOST_SUMS, Pair, Scratches, Transform};
+use crate::distance::kernel::{AnyKernel, Kernel, MAX_SUMS, Pair, Scratches, Transform};
 use crate::distance::product::choose_centre;
-use crate::runtime::buffer::Scratch;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::simd::{Lanes, MOST_LANES};
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::simd::{Lanes, MAX_LANES};
 
 use crate::{Error, Result};
 
@@ -46,7 +46,7 @@ pub fn mahalanobis(setup: &Setup) -> Result<AnyKernel> {
         Some(given) => whitener_of_inverse(DMatrix::from_row_slice(width, width, given))?,
         None => whitener_of_sample(setup)?,
     });
-    let mut centre = vec![0.0; width.next_multiple_of(MOST_LANES)];
+    let mut centre = vec![0.0; width.next_multiple_of(MAX_LANES)];
     choose_centre(setup.sample[setup.sample.len() - 1], &mut Scratch::default(), &mut centre);
 
     let kernel: Kernel<f64> = squares(SquareRoot, 2.0, width, None);
@@ -157,7 +157,7 @@ impl Combine for Uncancelled {
     const SUMS: usize = 1;
 
     #[inline(always)]
-    fn combine<V: Lanes>(self, [square, ..]: [V; MOST_SUMS], x_tag: V, y_tag: V) -> V {
+    fn combine<V: Lanes>(self, [square, ..]: [V; MAX_SUMS], x_tag: V, y_tag: V) -> V {
         square | (x_tag + y_tag).mul_add(V::of(self.share), V::of(self.floor)).lt(square).not()
     }
 }

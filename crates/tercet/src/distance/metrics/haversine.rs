@@ -8,11 +8,11 @@ use super::minkowski::SquaredGap;
 use super::rows::each_row;
 use crate::Result;
 use crate::distance::finish::{Combine, Identity};
-use crate::distance::kernel::{AnyKernel, Kernel, MOST_SUMS, Scratches, Transform, either};
+use crate::distance::kernel::{AnyKernel, Kernel, MAX_SUMS, Scratches, Transform, either};
 use crate::distance::sums::term;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
+use crate::runtime::array::matrix::Matrix;
 use crate::runtime::simd::Lanes;
+use crate::runtime::simd::Real;
 
 /// `asin(s) / s` in `s²` on [0, 1/2]: a Chebyshev fit, highest degree first, within 2e-08.
 const ARCSINE_F32: [f64; 8] = [
@@ -83,7 +83,7 @@ impl Combine for Angle {
     const SUMS: usize = 2;
 
     #[inline(always)]
-    fn combine<V: Lanes>(self, [direct, opposite, ..]: [V; MOST_SUMS], _: V, _: V) -> V {
+    fn combine<V: Lanes>(self, [direct, opposite, ..]: [V; MAX_SUMS], _: V, _: V) -> V {
         let is_far = opposite.lt(direct);
         let squared_chord = is_far.select(opposite, direct);
         let z = squared_chord * V::of(0.25);

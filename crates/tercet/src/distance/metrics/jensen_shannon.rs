@@ -11,9 +11,9 @@ use crate::Result;
 use crate::distance::finish::SquareRoot;
 use crate::distance::kernel::{AnyKernel, Kernel, Scratches, Transform, either};
 use crate::distance::sums::term;
-use crate::runtime::element::Real;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::reduce::{largest, sum};
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::reduce::{largest, sum};
+use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, dispatch};
 
 /// The bracket over `t²`, as a series in `t²`, highest degree first. `f32` needs the last seven up to t = 1/2.

@@ -7,8 +7,8 @@ use crate::distance::finish::{Finish, Identity, Law, SquareRoot, finish};
 use crate::distance::kernel::{AnyKernel, Kernel, Pair, either};
 use crate::distance::product::Tolerance;
 use crate::distance::sums::{Term, spreading_max, term};
-use crate::runtime::element::Real;
 use crate::runtime::simd::Lanes;
+use crate::runtime::simd::Real;
 
 /// Above this order, ordinary differences would leave `f32`'s range.
 const LARGEST_F32_ORDER: f64 = 8.0;

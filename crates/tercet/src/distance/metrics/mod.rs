@@ -18,9 +18,9 @@ pub use self::power::Power;
 use super::Distances;
 use super::gradient::Order;
 use super::kernel::AnyKernel;
-use crate::runtime::matrix::Matrix;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::{buffer, reduce};
 use crate::runtime::simd::dispatch;
-use crate::runtime::{buffer, reduce};
 use crate::{ElementType, Error, Result, View};
 
 /// The parameter that a metric takes.

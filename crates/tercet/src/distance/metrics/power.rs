@@ -1,7 +1,7 @@
 //! `x^p` on vectors, for any fixed `p`.
 
-use crate::runtime::element::Real;
 use crate::runtime::simd::Lanes;
+use crate::runtime::simd::Real;
 
 // Chebyshev fits (mpmath's `chebyfit`), highest degree first.
 

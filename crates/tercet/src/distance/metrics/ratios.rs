@@ -3,10 +3,10 @@
 use super::minkowski::{GAP, Unequal, scaled_norm, underflowing};
 use super::{Setup, boolean};
 use crate::distance::finish::{Combine, Identity, SquareRoot};
-use crate::distance::kernel::{AnyKernel, Kernel, MOST_SUMS, Pair, either};
+use crate::distance::kernel::{AnyKernel, Kernel, MAX_SUMS, Pair, either};
 use crate::distance::sums::{Weighted, term};
-use crate::runtime::element::Real;
 use crate::runtime::simd::Lanes;
+use crate::runtime::simd::Real;
 use crate::{ElementType, Result};
 
 pub fn canberra(setup: &Setup) -> Result<AnyKernel> {
@@ -49,7 +49,7 @@ impl Combine for Quotient {
     const SUMS: usize = 2;
 
     #[inline(always)]
-    fn combine<V: Lanes>(self, [above, below, ..]: [V; MOST_SUMS], _: V, _: V) -> V {
+    fn combine<V: Lanes>(self, [above, below, ..]: [V; MAX_SUMS], _: V, _: V) -> V {
         (above / below) | below.is_finite().not() | above.min(below).lt(V::of(self.floor))
     }
 }
@@ -104,7 +104,7 @@ impl Combine for Share {
     const SUMS: usize = 1;
 
     #[inline(always)]
-    fn combine<V: Lanes>(self, [part, ..]: [V; MOST_SUMS], _: V, _: V) -> V {
+    fn combine<V: Lanes>(self, [part, ..]: [V; MAX_SUMS], _: V, _: V) -> V {
         part / V::of(self.whole)
     }
 }
@@ -134,7 +134,7 @@ impl Combine for FullWidth {
     const SUMS: usize = 2;
 
     #[inline(always)]
-    fn combine<V: Lanes>(self, [squares, missing, ..]: [V; MOST_SUMS], _: V, _: V) -> V {
+    fn combine<V: Lanes>(self, [squares, missing, ..]: [V; MAX_SUMS], _: V, _: V) -> V {
         squares * (V::of(self.width) / (V::of(self.width) - missing))
     }
 }

@@ -1,8 +1,8 @@
 //! What row transforms share.
 
-use crate::runtime::buffer::Scratch;
-use crate::runtime::matrix::Matrix;
-use crate::runtime::threads::ranges;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::ranges;
 
 /// Calls `transform` with a copy of each row in `f64`, and its share of `out`.
 #[inline(always)]

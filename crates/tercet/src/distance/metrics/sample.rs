@@ -3,11 +3,11 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::unit_scale;
-use crate::runtime::buffer;
-use crate::runtime::matrix::Matrix;
+use crate::runtime::array::buffer;
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{dispatch, two_sum};
-use crate::runtime::threads::ranges;
-use crate::runtime::watch::checkpoint;
 use crate::{Error, Result};
 
 /// The rows that are summed without compensation.

@@ -7,13 +7,13 @@ use crate::integrate::gradient::Destination;
 use crate::integrate::lines::Operand;
 use crate::integrate::running::Keep;
 use crate::integrate::slopes::Wanted;
-use crate::runtime::batch::Batch;
+use crate::runtime::array::batch::Batch;
+use crate::runtime::array::layout::Dims;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{self, ABSENT, Line};
 use crate::runtime::cuda::sums::{self, Lines, Scalar, Terms};
 use crate::runtime::cuda::{Gpu, REALS, require_type};
-use crate::runtime::view::Dims;
 use crate::{ElementType, Result};
 
 sources! {
@@ -59,12 +59,12 @@ impl Gpu<'_> {
         unsafe { job.fill_slopes(&target, &shape, &slopes) }?;
         // A 1-D array lies along the integrated axis.
         while places.ndim() < shape.len() - job.problem.axis {
-            places.shape.push(1);
-            places.strides.push(0);
+            places.layout.shape.push(1);
+            places.layout.strides.push(0);
         }
         let axis = places.ndim() - (shape.len() - job.problem.axis);
         let factors = if let Destination::Summed(factors) = target.destination {
-            places.shape[axis] = 1;
+            places.layout.shape[axis] = 1;
             factors
         } else {
             &[1.0]

@@ -8,13 +8,13 @@ use super::lines::Operand;
 use super::problem::Problem;
 use super::running::Keep;
 use super::{Missing, Spacing};
-use crate::runtime::batch::Batch;
+use crate::runtime::array::batch::Batch;
 use crate::runtime::cuda::array::DeviceArray;
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{ABSENT, Line};
 use crate::runtime::cuda::sums::{Lines, SUMS, Scalar, Terms, Wanted};
 use crate::runtime::cuda::{Alarm, Gpu, require_type};
-use crate::runtime::operation;
+use crate::runtime::exec::operation;
 use crate::{ElementType, Result};
 
 sources! {

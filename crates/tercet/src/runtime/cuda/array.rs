@@ -3,8 +3,8 @@
 use std::any::Any;
 
 use super::driver::Stream;
-use crate::runtime::batch::c_strides;
-use crate::runtime::view::Dims;
+use crate::runtime::array::batch::c_strides;
+use crate::runtime::array::layout::Dims;
 use crate::{ElementType, Result, View};
 
 /// An input array on a GPU, of any [`Element`](crate::Element) type, shape and strides.

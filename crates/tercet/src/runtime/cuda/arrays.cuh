@@ -5,14 +5,14 @@
 /// In the order of `ElementType`.
 enum Type : i64 { BOOL, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, COMPLEX_F32, COMPLEX_F64 };
 
-constexpr int MOST_AXES = 16;
+constexpr int MAX_AXES = 16;
 
 /// Dimensions in C order, with their strides in each of `N` arrays.
 template <int N> struct Batch {
     i64 count;
     struct {
         i64 len, strides[N];
-    } axes[MOST_AXES];
+    } axes[MAX_AXES];
 
     struct Offsets {
         i64 of[N];

@@ -9,11 +9,11 @@ use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use super::compiler::{Kernel, compile};
-use crate::runtime::threads::lock;
+use crate::runtime::exec::threads::lock;
 use crate::{Error, Result};
 
 /// The oldest architecture that has `__grid_constant__`.
-const LEAST_ARCHITECTURE: usize = 70;
+const MIN_ARCHITECTURE: usize = 70;
 
 /// Opened once, and kept for the life of the process. Handles are kept as numbers, since any thread may use them.
 pub struct Device {
@@ -67,7 +67,7 @@ impl Device {
         }
         let device =
             Self::open(ordinal, find(ordinal)?).map_err(|error| failure("open the device", error))?;
-        if device.architecture < LEAST_ARCHITECTURE {
+        if device.architecture < MIN_ARCHITECTURE {
             let (major, minor) = (device.architecture / 10, device.architecture % 10);
             return Err(Error::Gpu(format!(
                 "the GPU has compute capability {major}.{minor}, and tercet needs 7.0"

@@ -16,9 +16,9 @@ use ndarray::ArrayD;
 use self::array::{Allocator, DeviceArray, DeviceView, Pooled, Purpose};
 use self::compiler::{Kernel, sources};
 use self::driver::{Device, Stream};
-use super::batch::{Batch, c_strides};
-use super::buffer;
-use super::view::Dims;
+use crate::runtime::array::batch::{Batch, c_strides};
+use crate::runtime::array::buffer;
+use crate::runtime::array::layout::Dims;
 use crate::{Element, ElementType, Error, Result, View};
 
 const _: () = assert!(size_of::<usize>() == 8, "the kernels' arguments have 64-bit sizes");

@@ -1,15 +1,15 @@
 //! The structs of `arrays.cuh`, which kernels' arguments are made of. Every field has eight bytes.
 
-use crate::runtime::batch;
+use crate::runtime::array::batch;
 use crate::{ElementType, Error, Result, View};
 
-const MOST_AXES: usize = 16;
+const MAX_AXES: usize = 16;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Batch<const N: usize> {
     count: usize,
-    axes: [Axis<N>; MOST_AXES],
+    axes: [Axis<N>; MAX_AXES],
 }
 
 #[repr(C)]
@@ -20,13 +20,13 @@ struct Axis<const N: usize> {
 }
 
 impl<const N: usize> Batch<N> {
-    pub const ONE_ITEM: Self = Self { count: 0, axes: [Axis { len: 1, strides: [0; N] }; MOST_AXES] };
+    pub const ONE_ITEM: Self = Self { count: 0, axes: [Axis { len: 1, strides: [0; N] }; MAX_AXES] };
 
     pub fn of(batch: &batch::Batch<N>) -> Result<Self> {
         let mut packed = Self { count: batch.axes.len(), ..Self::ONE_ITEM };
-        if packed.count > MOST_AXES {
+        if packed.count > MAX_AXES {
             let problem =
-                format!("has {} dimensions that can't be merged, and a GPU takes {MOST_AXES}", packed.count);
+                format!("has {} dimensions that can't be merged, and a GPU takes {MAX_AXES}", packed.count);
             return Err(Error::value("an array", problem));
         }
         for (packed, axis) in packed.axes.iter_mut().zip(batch.axes.iter()) {

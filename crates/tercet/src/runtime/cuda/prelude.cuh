@@ -17,10 +17,10 @@ constexpr u64 NONE = ~0ull;
 
 template <class T> struct Limits;
 template <> struct Limits<float> {
-    static constexpr float LEAST_NORMAL = 0x1p-126f, MOST = 0x1.fffffep127f;
+    static constexpr float MIN_NORMAL = 0x1p-126f, MOST = 0x1.fffffep127f;
 };
 template <> struct Limits<double> {
-    static constexpr double LEAST_NORMAL = 0x1p-1022, MOST = 0x1.fffffffffffffp1023;
+    static constexpr double MIN_NORMAL = 0x1p-1022, MOST = 0x1.fffffffffffffp1023;
 };
 
 inline u64 bits_of(double value) { return u64(__double_as_longlong(value)); }

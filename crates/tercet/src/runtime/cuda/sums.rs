@@ -3,7 +3,7 @@
 use super::compiler::{Source, sources};
 use super::packed::{self, ABSENT, Line};
 use super::{ARRAYS, Gpu, WARP};
-use crate::runtime::batch::Batch;
+use crate::runtime::array::batch::Batch;
 use crate::{ElementType, Result, View};
 
 sources! {

@@ -53,7 +53,8 @@ macro_rules! vector {
             BitXor bitxor |a, b| Self(avx2!($xor(a.0, b.0)));
         }
 
-        impl Lanes for $name {
+        // SAFETY: a transparent wrapper of one register.
+        unsafe impl Lanes for $name {
             type Scalar = $scalar;
             const LANES: usize = $lanes;
 
@@ -83,7 +84,7 @@ macro_rules! vector {
         }
 
         impl Vector for $name {
-            const IS_SCARCE: bool = true;
+            const HAS_16_REGISTERS: bool = true;
 
             #[inline(always)]
             fn load_partial(values: &[$scalar]) -> Self {

@@ -63,7 +63,8 @@ macro_rules! vector {
             }
         }
 
-        impl Lanes for $name {
+        // SAFETY: a transparent wrapper of one register.
+        unsafe impl Lanes for $name {
             type Scalar = $scalar;
             const LANES: usize = $lanes;
             const HAS_EXPONENT_OPS: bool = true;
@@ -102,7 +103,7 @@ macro_rules! vector {
         }
 
         impl Vector for $name {
-            const IS_SCARCE: bool = false;
+            const HAS_16_REGISTERS: bool = false;
 
             #[inline(always)]
             fn load_partial(values: &[$scalar]) -> Self {

@@ -31,7 +31,8 @@ macro_rules! vector {
             BitXor bitxor |a, b| Self(a.0 ^ b.0);
         }
 
-        impl Lanes for $name {
+        // SAFETY: a transparent wrapper of one register.
+        unsafe impl Lanes for $name {
             type Scalar = $scalar;
             const LANES: usize = $lanes;
 
@@ -60,7 +61,7 @@ macro_rules! vector {
         }
 
         impl Vector for $name {
-            const IS_SCARCE: bool = !cfg!(target_arch = "aarch64");
+            const HAS_16_REGISTERS: bool = !cfg!(target_arch = "aarch64");
 
             methods! {
                 fn load_partial(values: &[$scalar]) -> Self =

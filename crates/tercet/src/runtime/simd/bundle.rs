@@ -36,7 +36,8 @@ operators! { [V: Lanes, const N: usize] Bundle<V, N>:
     BitXor bitxor |a, b| each!(a.bitxor(b));
 }
 
-impl<V: Lanes, const N: usize> Lanes for Bundle<V, N> {
+// SAFETY: a transparent array of such arrays.
+unsafe impl<V: Lanes, const N: usize> Lanes for Bundle<V, N> {
     type Scalar = V::Scalar;
     const LANES: usize = N * V::LANES;
     const HAS_EXPONENT_OPS: bool = V::HAS_EXPONENT_OPS;

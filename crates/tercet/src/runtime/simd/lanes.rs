@@ -1,11 +1,107 @@
-//! The operations that every level provides.
+//! What every instruction set provides: its vectors, their operations, and the two floats that they hold.
 
+use std::fmt::Debug;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
-use crate::runtime::element::Real;
+use crate::runtime::element::Element;
+
+/// An instruction set.
+pub trait Simd: Copy + 'static {
+    type F32: Vector<Scalar = f32>;
+    type F64: Vector<Scalar = f64> + Words;
+    /// As many vectors side by side as leave registers for a tile of six rows.
+    type TileRow<V: Lanes>: Lanes<Scalar = V::Scalar>;
+    /// Sixteen `f64`s, for sums whose order must be the same on every level.
+    type F64x16: Words + AsRef<[Self::F64]> + AsMut<[Self::F64]>;
+
+    /// The first `F64::LANES` values.
+    fn load_widened(values: &[f32]) -> Self::F64;
+    /// Fewer values than that, followed by zeros.
+    fn load_widened_partial(values: &[f32]) -> Self::F64;
+
+    /// The first sixteen values, as `f64`.
+    #[inline(always)]
+    fn load_sixteen<T: Real>(values: &[T]) -> Self::F64x16 {
+        let (values, mut sixteen) = (&values[..16], Self::F64x16::zero());
+        for (index, vector) in sixteen.as_mut().iter_mut().enumerate() {
+            *vector = T::load_wide::<Self>(&values[index * Self::F64::LANES..]);
+        }
+        sixteen
+    }
+
+    /// Fewer values than that, followed by zeros.
+    #[inline(always)]
+    fn load_sixteen_partial<T: Real>(values: &[T]) -> Self::F64x16 {
+        let mut sixteen = Self::F64x16::zero();
+        for (index, vector) in sixteen.as_mut().iter_mut().enumerate() {
+            *vector = T::load_wide_partial::<Self>(&values[values.len().min(index * Self::F64::LANES)..]);
+        }
+        sixteen
+    }
+
+    /// Adds as [`fold_halves`] does, so the result is the same on every level.
+    #[inline(always)]
+    fn sum_sixteen(mut sixteen: Self::F64x16) -> f64 {
+        fold_halves(sixteen.as_mut()).sum()
+    }
+}
+
+/// A type that arithmetic runs in.
+pub trait Real: Element + num_traits::Float + Default + Debug {
+    type Vector<S: Simd>: Vector<Scalar = Self>;
+    const FRACTION_BITS: u32;
+    const EXPONENT_BIAS: i32;
+    const IS_F32: bool = size_of::<Self>() == 4;
+
+    fn of(value: f64) -> Self;
+    fn wide(self) -> f64;
+    /// The value whose bit pattern is the low bits of `bits`.
+    fn with_bits(bits: u64) -> Self;
+    /// The first `S::F64::LANES` values, as `f64`.
+    fn load_wide<S: Simd>(values: &[Self]) -> S::F64;
+    /// Fewer values than that, followed by zeros.
+    fn load_wide_partial<S: Simd>(values: &[Self]) -> S::F64;
+}
+
+macro_rules! real {
+    ($scalar:ty, $vector:ident, $load_wide:expr, $load_wide_partial:expr) => {
+        impl Real for $scalar {
+            type Vector<S: Simd> = S::$vector;
+            const FRACTION_BITS: u32 = <$scalar>::MANTISSA_DIGITS - 1;
+            const EXPONENT_BIAS: i32 = <$scalar>::MAX_EXP - 1;
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as Self
+            }
+            #[inline(always)]
+            fn wide(self) -> f64 {
+                self.into()
+            }
+            #[inline(always)]
+            fn with_bits(bits: u64) -> Self {
+                Self::from_bits(bits as _)
+            }
+            #[inline(always)]
+            fn load_wide<S: Simd>(values: &[Self]) -> S::F64 {
+                $load_wide(values)
+            }
+            #[inline(always)]
+            fn load_wide_partial<S: Simd>(values: &[Self]) -> S::F64 {
+                $load_wide_partial(values)
+            }
+        }
+    };
+}
+
+real!(f32, F32, S::load_widened, S::load_widened_partial);
+real!(f64, F64, Lanes::load, Vector::load_partial);
 
 /// Floats side by side, each treated alone. A comparison gives a mask: all ones in the lanes where it holds.
-pub trait Lanes:
+///
+/// # Safety
+/// The type is laid out as an array of `LANES` scalars, of which any bits are valid.
+pub unsafe trait Lanes:
     Copy
     + Add<Output = Self>
     + Sub<Output = Self>
@@ -51,7 +147,7 @@ pub trait Lanes:
     /// `LANES` values are readable there.
     #[inline(always)]
     unsafe fn read(address: *const Self::Scalar) -> Self {
-        // SAFETY: every implementation is laid out as an array of its lanes.
+        // SAFETY: the trait promises this layout.
         unsafe { address.cast::<Self>().read_unaligned() }
     }
 
@@ -59,7 +155,7 @@ pub trait Lanes:
     /// `LANES` values are writable there.
     #[inline(always)]
     unsafe fn write(self, address: *mut Self::Scalar) {
-        // SAFETY: every implementation is laid out as an array of its lanes.
+        // SAFETY: the trait promises this layout.
         unsafe { address.cast::<Self>().write_unaligned(self) }
     }
 
@@ -168,7 +264,7 @@ pub trait Lanes:
 /// One register, with the operations that cross lanes.
 pub trait Vector: Lanes {
     /// Whether the level has 16 registers rather than 32.
-    const IS_SCARCE: bool;
+    const HAS_16_REGISTERS: bool;
 
     /// At most `LANES` values, followed by zeros.
     fn load_partial(values: &[Self::Scalar]) -> Self;
@@ -201,4 +297,15 @@ pub trait Words: Lanes<Scalar = f64> {
     fn add_words(self, other: Self) -> Self;
     /// The full product of each lane's low 32 bits.
     fn mul_low_halves(self, other: Self) -> Self;
+}
+
+/// Adds the upper half of the values to the lower, until one is left.
+#[inline(always)]
+pub fn fold_halves<V: Lanes>(values: &mut [V]) -> V {
+    for level in (0..values.len().ilog2()).rev() {
+        for index in 0..1 << level {
+            values[index] = values[index] + values[index + (1 << level)];
+        }
+    }
+    values[0]
 }

@@ -37,130 +37,17 @@ mod avx512;
 mod baseline;
 mod bundle;
 mod lanes;
+mod level;
 
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512};
-pub use self::{baseline::Baseline, bundle::Bundle, lanes::*};
-
-use super::element::Real;
+pub use self::{baseline::Baseline, bundle::Bundle, lanes::*, level::*};
 
 pub const CACHE_LINE: usize = 64;
 /// A loop that streams from memory asks for what lies this many bytes ahead.
 pub const READ_AHEAD: usize = 4096;
 /// The lanes of the widest register.
-pub const MOST_LANES: usize = 16;
-
-/// An instruction set.
-pub trait Simd: Copy + 'static {
-    type F32: Vector<Scalar = f32>;
-    type F64: Vector<Scalar = f64> + Words;
-    /// As many vectors side by side as leave registers for a tile of six rows.
-    type TileRow<V: Lanes>: Lanes<Scalar = V::Scalar>;
-    /// Sixteen `f64`s, for sums whose order must be the same on every level.
-    type F64x16: Words + AsRef<[Self::F64]> + AsMut<[Self::F64]>;
-
-    /// The first `F64::LANES` values.
-    fn load_widened(values: &[f32]) -> Self::F64;
-    /// Fewer values than that, followed by zeros.
-    fn load_widened_partial(values: &[f32]) -> Self::F64;
-
-    /// The first sixteen values, as `f64`.
-    #[inline(always)]
-    fn load_sixteen<T: Real>(values: &[T]) -> Self::F64x16 {
-        let (values, mut sixteen) = (&values[..16], Self::F64x16::zero());
-        for (index, vector) in sixteen.as_mut().iter_mut().enumerate() {
-            *vector = T::load_wide::<Self>(&values[index * Self::F64::LANES..]);
-        }
-        sixteen
-    }
-
-    /// Fewer values than that, followed by zeros.
-    #[inline(always)]
-    fn load_sixteen_partial<T: Real>(values: &[T]) -> Self::F64x16 {
-        let mut sixteen = Self::F64x16::zero();
-        for (index, vector) in sixteen.as_mut().iter_mut().enumerate() {
-            *vector = T::load_wide_partial::<Self>(&values[values.len().min(index * Self::F64::LANES)..]);
-        }
-        sixteen
-    }
-
-    /// Adds as [`fold_halves`] does, so the result is the same on every level.
-    #[inline(always)]
-    fn sum_sixteen(mut sixteen: Self::F64x16) -> f64 {
-        fold_halves(sixteen.as_mut()).sum()
-    }
-}
-
-/// An instruction set that this CPU has.
-#[derive(Debug, Clone, Copy)]
-pub enum Level {
-    #[cfg(target_arch = "x86_64")]
-    Avx512(Avx512),
-    #[cfg(target_arch = "x86_64")]
-    Avx2(Avx2),
-    Baseline,
-}
-
-impl Level {
-    /// `None` if `cap` names no level.
-    pub fn best_up_to(cap: &str) -> Option<Self> {
-        let best = match cap {
-            #[cfg(target_arch = "x86_64")]
-            "avx512" => Avx512::detect().map(Self::Avx512).or(Self::best_up_to("avx2")),
-            #[cfg(target_arch = "x86_64")]
-            "avx2" => Avx2::detect().map(Self::Avx2),
-            _ if ["avx512", "avx2", "baseline"].contains(&cap) => None,
-            _ => return None,
-        };
-        best.or(Some(Self::Baseline))
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512(_) => "avx512",
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2(_) => "avx2",
-            Self::Baseline if cfg!(target_arch = "aarch64") => "neon",
-            Self::Baseline => "baseline",
-        }
-    }
-}
-
-/// Evaluates an expression compiled for the level in use. `dispatch!(S => ...)` names that level `S`.
-macro_rules! dispatch {
-    ($($level:ident =>)? $body:block) => {{
-        use $crate::runtime::simd;
-        match $crate::runtime::settings::level() {
-            #[cfg(target_arch = "x86_64")]
-            simd::Level::Avx512(proof) => {
-                $(type $level = simd::Avx512;)?
-                proof.run(#[inline(always)] || $body)
-            }
-            #[cfg(target_arch = "x86_64")]
-            simd::Level::Avx2(proof) => {
-                $(type $level = simd::Avx2;)?
-                proof.run(#[inline(always)] || $body)
-            }
-            simd::Level::Baseline => {
-                $(type $level = simd::Baseline;)?
-                simd::Baseline.run(#[inline(always)] || $body)
-            }
-        }
-    }};
-    ($level:ident => $body:expr) => { dispatch!($level => { $body }) };
-    ($body:expr) => { dispatch!({ $body }) };
-}
-pub(crate) use dispatch;
-
-/// Whether [`Lanes::add_ones`] may use AVX-512's optional instruction.
-pub fn counts_ones_natively() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx512vpopcntdq")
-        && matches!(super::settings::level(), Level::Avx512(_));
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
+pub const MAX_LANES: usize = 16;
 
 /// [`Lanes::two_sum`] of two numbers.
 #[inline(always)]
@@ -195,14 +82,14 @@ pub fn prefetch<T>(address: *const T) {
 
 /// Rows of memory that will be needed soon. They need not exist.
 #[derive(Clone, Copy)]
-pub struct Ahead {
+pub struct Prefetch {
     pub start: *const u8,
     pub row_stride: isize,
     /// Zero asks for nothing.
     pub element_size: usize,
 }
 
-impl Ahead {
+impl Prefetch {
     pub const NOTHING: Self = Self { start: std::ptr::null(), row_stride: 0, element_size: 0 };
 
     #[inline(always)]
@@ -224,7 +111,7 @@ impl Ahead {
 
 /// Transposes the first `V::LANES` vectors.
 #[inline(always)]
-pub fn transpose<V: Vector>(mut square: [V; MOST_LANES]) -> [V; MOST_LANES] {
+pub fn transpose<V: Vector>(mut square: [V; MAX_LANES]) -> [V; MAX_LANES] {
     for _ in 0..V::LANES.ilog2() {
         let before = square;
         for pair in 0..V::LANES / 2 {
@@ -236,7 +123,7 @@ pub fn transpose<V: Vector>(mut square: [V; MOST_LANES]) -> [V; MOST_LANES] {
 
 /// [`Vector::fold`] of each of the first `V::LANES` vectors, with the same bits, in half the instructions.
 #[inline(always)]
-pub fn fold_each<V: Vector>(mut vectors: [V; MOST_LANES], merge: impl Fn(V, V) -> V) -> V {
+pub fn fold_each<V: Vector>(mut vectors: [V; MAX_LANES], merge: impl Fn(V, V) -> V) -> V {
     for level in (0..V::LANES.ilog2()).rev() {
         for index in 0..1 << level {
             let (low, high) = vectors[index].interleave(vectors[index + (1 << level)]);
@@ -244,17 +131,6 @@ pub fn fold_each<V: Vector>(mut vectors: [V; MOST_LANES], merge: impl Fn(V, V) -
         }
     }
     vectors[0]
-}
-
-/// Adds the upper half of the values to the lower, until one is left.
-#[inline(always)]
-pub fn fold_halves<V: Lanes>(values: &mut [V]) -> V {
-    for level in (0..values.len().ilog2()).rev() {
-        for index in 0..1 << level {
-            values[index] = values[index] + values[index + (1 << level)];
-        }
-    }
-    values[0]
 }
 
 /// The positions of the set bits, lowest first.

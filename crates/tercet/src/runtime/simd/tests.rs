@@ -3,7 +3,6 @@
 use num_traits::Float;
 
 use super::*;
-use crate::runtime::element::Real;
 
 const SAMPLES: [f64; 13] =
     [1.5, -2.25, 0.0, 7.0, f64::INFINITY, 1e-40, -0.0, 3e30, f64::NAN, 0.1, -7.0, 1e-310, 1.5];

@@ -17,9 +17,9 @@ inline double to_double(u128 value) {
     return double(kept | (u128(kept) << dropped != value)) * from_bits(u64(1023 + dropped) << 52);
 }
 
-template <class T> __global__ void __launch_bounds__(MOST_THREADS, 1) pick_tokens(const __grid_constant__ Logits task) {
+template <class T> __global__ void __launch_bounds__(MAX_THREADS, 1) pick_tokens(const __grid_constant__ Logits task) {
     __shared__ T maxima[WARP], bounds[WARP];
-    __shared__ u64 sums[MOST_CHUNKS];
+    __shared__ u64 sums[MAX_CHUNKS];
     __shared__ Histogram histogram;
     __shared__ u64 token;
     __shared__ bool is_final;
@@ -56,7 +56,7 @@ template <class T> __global__ void __launch_bounds__(MOST_THREADS, 1) pick_token
         // The candidates are the tokens before this place.
         Ranked<T> last = {T(-infinity()), 0};
         if (k > 0 && k < u64(len)) last = after_top_k(tokens, k, lower_bound(own_largest, k, bounds), histogram);
-        const float rate = fmin(fmax(float(0x1.71547652b82fep0 / temperature), Limits<float>::LEAST_NORMAL), Limits<float>::MOST);
+        const float rate = fmin(fmax(float(0x1.71547652b82fep0 / temperature), Limits<float>::MIN_NORMAL), Limits<float>::MOST);
         const auto mass = [&](T logit) { return mass_of(float(logit - largest), rate); };
         // Only the first warp keeps these.
         double whole = 0;

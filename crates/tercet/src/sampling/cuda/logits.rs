@@ -17,9 +17,9 @@ sources! {
     LOGITS = "sampling/cuda/logits.cu", TOP_K;
 }
 
-const MOST_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 /// With more, the masses of one of a row's 1024 chunks could overflow.
-const MOST_TOKENS: usize = 1 << 33;
+const MAX_TOKENS: usize = 1 << 33;
 
 #[repr(C)]
 struct Logits {
@@ -39,7 +39,7 @@ impl Gpu<'_> {
         let input = Input::new(self.input("logits", logits)?, "logits")?;
         let (rows, tokens, seed) =
             (input.leading_shape(), input.categories, options.checked_seed(input.rows())?);
-        if tokens > MOST_TOKENS {
+        if tokens > MAX_TOKENS {
             return Err(Error::value(
                 "logits",
                 format!("has {tokens} tokens, too many for a GPU; move the data to the CPU"),
@@ -64,7 +64,7 @@ impl Gpu<'_> {
             out: out.address(),
         };
         let name = format!("pick_tokens<{}>", real_name(is_narrow_float(input.view.element)));
-        let threads = tokens.div_ceil(32).clamp(1, MOST_THREADS).next_multiple_of(WARP);
+        let threads = tokens.div_ceil(32).clamp(1, MAX_THREADS).next_multiple_of(WARP);
         // SAFETY: `out` and each option have a value for each row.
         unsafe { self.launch_blocks(LOGITS.kernel(&name), input.rows(), threads, &task) }?;
 

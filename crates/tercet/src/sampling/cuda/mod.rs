@@ -12,7 +12,7 @@ use super::rows::{Input, Row};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::Rows;
 use crate::runtime::cuda::{ARRAYS, Alarm, Gpu};
-use crate::runtime::operation;
+use crate::runtime::exec::operation;
 use crate::{Error, Result, View};
 
 sources! {

@@ -7,7 +7,7 @@ use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Line, Matrix};
 use crate::runtime::cuda::select::{Plan, SELECT, Selection};
 use crate::runtime::cuda::{Gpu, WARP, is_narrow_float, real_name, require_type};
-use crate::runtime::threads::ranges;
+use crate::runtime::exec::threads::ranges;
 use crate::sampling::blocks::BLOCK;
 use crate::sampling::distinct::Worker;
 use crate::sampling::philox::Stream;

@@ -1,11 +1,11 @@
 //! Options whose values are on the GPU.
 
-use crate::runtime::batch::c_strides;
-use crate::runtime::buffer;
+use crate::runtime::array::batch::c_strides;
+use crate::runtime::array::buffer;
+use crate::runtime::array::layout::Dims;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView, Purpose};
 use crate::runtime::cuda::packed::Line;
 use crate::runtime::cuda::{Gpu, is_integer};
-use crate::runtime::view::Dims;
 use crate::sampling::logits::{PerRow, Values};
 use crate::{Element, Error, Result, View};
 
@@ -123,7 +123,8 @@ impl Fetched {
         let copy = |mut view: View| {
             let (is_per_row, len, mut values) = (view.ndim() > 0, view.shape.iter().product(), Vec::new());
             // The copy is in C order.
-            (view.shape, view.strides) = (Dims::from_slice(&[len]), c_strides(&[len], view.element.size()));
+            (view.layout.shape, view.layout.strides) =
+                (Dims::from_slice(&[len]), c_strides(&[len], view.element.size()));
             buffer::resize(&mut values, len)?;
             view.as_matrix().copy_to(&mut values, len);
             Ok(Self { values, is_per_row })

@@ -2,7 +2,7 @@
 #pragma once
 #include "sampling/cuda/random.cuh"
 
-constexpr int MOST_THREADS = 1024, MOST_CHUNKS = 1024;
+constexpr int MAX_THREADS = 1024, MAX_CHUNKS = 1024;
 /// The tokens that a warp reads at once.
 constexpr int STRIDE = 16 * WARP;
 
@@ -42,7 +42,7 @@ template <class T> struct Tokens {
     bool goes_back = true;
 
     explicit Tokens(Line logits) : logits(logits) {
-        chunk_len = greater<i64>(ceil_div<i64>(logits.len, STRIDE * MOST_CHUNKS), 1) * STRIDE;
+        chunk_len = greater<i64>(ceil_div<i64>(logits.len, STRIDE * MAX_CHUNKS), 1) * STRIDE;
         chunks = int(quotient(logits.len + chunk_len - 1, chunk_len));
     }
 

@@ -2,17 +2,16 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::threads::lock;
 use super::{float_mode, watch};
 
-const LONGEST_SPIN: Duration = Duration::from_micros(200);
-const LONGEST_SLEEP: Duration = Duration::from_millis(20);
+const MAX_SPIN: Duration = Duration::from_micros(200);
+const MAX_SLEEP: Duration = Duration::from_millis(20);
 
 thread_local!(static IS_SHARING: Cell<bool> = const { Cell::new(false) });
 
@@ -36,8 +35,8 @@ pub fn run(wanted: usize, size: usize, work: &(dyn Fn(&dyn Fn()) + Sync)) {
             IS_SHARING.set(false);
         }
     }
-    struct Shift<'a>(&'a Pool, &'a AtomicUsize, &'a Thread);
-    impl Drop for Shift<'_> {
+    struct Lease<'a>(&'a Pool, &'a AtomicUsize, &'a Thread);
+    impl Drop for Lease<'_> {
         fn drop(&mut self) {
             self.0.idle.fetch_add(1, Ordering::Relaxed);
             if self.1.fetch_sub(1, Ordering::Release) == 1 {
@@ -52,7 +51,7 @@ pub fn run(wanted: usize, size: usize, work: &(dyn Fn(&dyn Fn()) + Sync)) {
     };
     let Some(pool) = pool(size) else { return work(&|| ()) };
     let (missing, busy, caller) = (Cell::new(wanted.min(size)), AtomicUsize::new(0), thread::current());
-    watch::lend(|tally| {
+    watch::lend(|shared| {
         pool.threads.in_place_scope(|scope| {
             let take_idle =
                 || pool.idle.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1));
@@ -60,10 +59,10 @@ pub fn run(wanted: usize, size: usize, work: &(dyn Fn(&dyn Fn()) + Sync)) {
                 while missing.get() > 0 && take_idle().is_ok() {
                     missing.set(missing.get() - 1);
                     busy.fetch_add(1, Ordering::Relaxed);
-                    let (shift, work) = (Shift(&pool, &busy, &caller), &work);
+                    let (lease, work) = (Lease(&pool, &busy, &caller), &work);
                     scope.spawn(move |_| {
-                        let _until_return = shift;
-                        watch::join(tally, || float_mode::with_subnormals(|| work(&|| ())));
+                        let _until_return = lease;
+                        watch::join(shared, || float_mode::with_subnormals(|| work(&|| ())));
                     });
                 }
             };
@@ -72,10 +71,10 @@ pub fn run(wanted: usize, size: usize, work: &(dyn Fn(&dyn Fn()) + Sync)) {
             // The others are on their last tasks, which often take less time than sleeping and being woken.
             let finished = Instant::now();
             while busy.load(Ordering::Acquire) > 0 {
-                if finished.elapsed() < LONGEST_SPIN {
+                if finished.elapsed() < MAX_SPIN {
                     thread::yield_now();
                 } else {
-                    thread::park_timeout(LONGEST_SLEEP);
+                    thread::park_timeout(MAX_SLEEP);
                     watch::checkpoint(usize::MAX);
                 }
             }
@@ -106,4 +105,9 @@ fn pool(size: usize) -> Option<Arc<Pool>> {
         *pool = builder.build().ok().map(|threads| Arc::new(Pool { threads, idle: AtomicUsize::new(size) }));
     }
     pool.clone()
+}
+
+/// A worker's panic reaches the caller through the scope, so poison needs no second report.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

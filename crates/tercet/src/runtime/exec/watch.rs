@@ -15,9 +15,9 @@ use crate::{Error, Result};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 /// The values that a thread goes through between looks at the token and the clock.
-const PATIENCE: usize = 1 << 18;
+const POLL_INTERVAL: usize = 1 << 18;
 /// What a task counts for, apart from its own checkpoints.
-pub const TASK: usize = PATIENCE / 8;
+pub const TASK: usize = POLL_INTERVAL / 8;
 
 /// Stops the calls that [`Watch::cancelled_by`] ties to it, from any thread.
 ///
@@ -101,56 +101,56 @@ impl<'a> Watch<'a> {
     /// Watches the calls that `body` makes on this thread, in place of any outer watch.
     #[inline]
     pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
-        let tally = Tally { token: self.token, done: AtomicU64::new(0) };
-        Post { report: Cell::new(self.report), ..Post::new(&tally) }.during(body)
+        let shared = Shared { token: self.token, done: AtomicU64::new(0) };
+        Local { report: Cell::new(self.report), ..Local::new(&shared) }.during(body)
     }
 }
 
 /// What the threads of a call share.
-pub struct Tally<'a> {
+pub struct Shared<'a> {
     token: Option<&'a CancelToken>,
     done: AtomicU64,
 }
 
 /// One thread's part in a watch. Only the caller's reports.
-struct Post<'a, 'r> {
-    tally: &'a Tally<'a>,
+struct Local<'a, 'r> {
+    shared: &'a Shared<'a>,
     report: Cell<Option<&'r mut Report<'r>>>,
     total: Cell<Option<u64>>,
     due: Cell<Option<Instant>>,
     work: Cell<usize>,
 }
 
-thread_local!(static POST: Cell<Option<NonNull<()>>> = const { Cell::new(None) });
+thread_local!(static LOCAL: Cell<Option<NonNull<()>>> = const { Cell::new(None) });
 
 /// Unwinds to [`guarded`], which gives the error.
 #[cold]
-pub fn abandon(error: Error) -> ! {
+pub fn unwind_with(error: Error) -> ! {
     resume_unwind(Box::new(error))
 }
 
 #[inline]
-fn with_current<R>(post: Option<&Post>, body: impl FnOnce() -> R) -> R {
+fn with_current<R>(local: Option<&Local>, body: impl FnOnce() -> R) -> R {
     struct Restore(Option<NonNull<()>>);
     impl Drop for Restore {
         fn drop(&mut self) {
-            POST.set(self.0);
+            LOCAL.set(self.0);
         }
     }
-    let _until_return = Restore(POST.replace(post.map(|post| NonNull::from(post).cast())));
+    let _until_return = Restore(LOCAL.replace(local.map(|local| NonNull::from(local).cast())));
     body()
 }
 
 #[inline]
-fn current<R>(visit: impl FnOnce(Option<&Post>) -> R) -> R {
-    // SAFETY: `with_current` sets the pointer only while its post is borrowed, further up this thread's stack,
-    // and `visit` can't keep a reference or put one of its own in the post.
-    visit(POST.get().map(|post| unsafe { post.cast::<Post>().as_ref() }))
+fn current<R>(visit: impl FnOnce(Option<&Local>) -> R) -> R {
+    // SAFETY: `with_current` sets the pointer only while its local is borrowed, further up this thread's stack,
+    // and `visit` can't keep a reference or put one of its own in the local.
+    visit(LOCAL.get().map(|local| unsafe { local.cast::<Local>().as_ref() }))
 }
 
-impl<'a> Post<'a, '_> {
-    fn new(tally: &'a Tally<'a>) -> Self {
-        Self { tally, report: None.into(), total: None.into(), due: None.into(), work: 0.into() }
+impl<'a> Local<'a, '_> {
+    fn new(shared: &'a Shared<'a>) -> Self {
+        Self { shared, report: None.into(), total: None.into(), due: None.into(), work: 0.into() }
     }
 
     #[inline]
@@ -159,7 +159,7 @@ impl<'a> Post<'a, '_> {
     }
 
     fn is_cancelled(&self) -> bool {
-        self.tally.token.is_some_and(CancelToken::is_cancelled)
+        self.shared.token.is_some_and(CancelToken::is_cancelled)
     }
 
     fn report(&self, done: u64, total: u64) {
@@ -177,12 +177,12 @@ impl<'a> Post<'a, '_> {
         if self.due.get().is_none_or(|due| due <= now) {
             if self.due.get().is_some() {
                 let total = self.total.get().unwrap_or(0);
-                self.report(self.tally.done.load(Ordering::Relaxed).min(total.saturating_sub(1)), total);
+                self.report(self.shared.done.load(Ordering::Relaxed).min(total.saturating_sub(1)), total);
             }
             self.due.set(Some(Instant::now() + REPORT_INTERVAL));
         }
         if cfg!(panic = "unwind") && self.is_cancelled() {
-            abandon(Error::Cancelled);
+            unwind_with(Error::Cancelled);
         }
     }
 }
@@ -190,20 +190,20 @@ impl<'a> Post<'a, '_> {
 /// Runs one public operation under this thread's watch, if it has one.
 #[inline]
 pub fn guarded<R>(body: impl FnOnce() -> Result<R>) -> Result<R> {
-    current(|post| {
-        if let Some(post) = post {
-            if post.is_cancelled() {
+    current(|local| {
+        if let Some(local) = local {
+            if local.is_cancelled() {
                 return Err(Error::Cancelled);
             }
-            post.total.set(None);
-            post.tally.done.store(0, Ordering::Relaxed);
+            local.total.set(None);
+            local.shared.done.store(0, Ordering::Relaxed);
         }
         let result = catch_unwind(AssertUnwindSafe(body))
             .unwrap_or_else(|cause| Err(*cause.downcast().unwrap_or_else(|panic| resume_unwind(panic))));
-        if let Some((post, total)) = post.and_then(|post| Some((post, post.total.take()?)))
+        if let Some((local, total)) = local.and_then(|local| Some((local, local.total.take()?)))
             && result.is_ok()
         {
-            post.report(total, total);
+            local.report(total, total);
         }
         result
     })
@@ -212,11 +212,11 @@ pub fn guarded<R>(body: impl FnOnce() -> Result<R>) -> Result<R> {
 /// Counts about this many `values` as gone through. May report, and unwinds if the call is cancelled.
 #[inline]
 pub fn checkpoint(values: usize) {
-    current(|post| {
-        if let Some(post) = post {
-            post.work.set(post.work.get().saturating_add(values));
-            if post.work.get() >= PATIENCE {
-                post.poll();
+    current(|local| {
+        if let Some(local) = local {
+            local.work.set(local.work.get().saturating_add(values));
+            if local.work.get() >= POLL_INTERVAL {
+                local.poll();
             }
         }
     });
@@ -226,19 +226,19 @@ pub fn checkpoint(values: usize) {
 #[inline]
 pub fn expect(shape: &[usize]) {
     let pairs = shape.iter().fold(1u64, |pairs, &len| pairs.saturating_mul(len as u64));
-    current(|post| post.map(|post| post.total.set(Some(pairs))));
+    current(|local| local.map(|local| local.total.set(Some(pairs))));
 }
 
 #[inline]
 pub fn advance(pairs: usize) {
-    current(|post| post.map(|post| post.tally.done.fetch_add(pairs as u64, Ordering::Relaxed)));
+    current(|local| local.map(|local| local.shared.done.fetch_add(pairs as u64, Ordering::Relaxed)));
 }
 
 /// Gives `body` what other threads need to [`join`] this one's watch.
-pub fn lend<R>(body: impl FnOnce(Option<&Tally>) -> R) -> R {
-    current(|post| body(post.map(|post| post.tally)))
+pub fn lend<R>(body: impl FnOnce(Option<&Shared>) -> R) -> R {
+    current(|local| body(local.map(|local| local.shared)))
 }
 
-pub fn join<R>(tally: Option<&Tally>, body: impl FnOnce() -> R) -> R {
-    with_current(tally.map(Post::new).as_ref(), body)
+pub fn join<R>(shared: Option<&Shared>, body: impl FnOnce() -> R) -> R {
+    with_current(shared.map(Local::new).as_ref(), body)
 }

@@ -6,15 +6,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 
+pub use super::pool::lock;
 use super::{pool, settings, watch};
 use crate::Result;
 
 /// The least work for each thread: waking one and waiting for it costs tens of microseconds.
 const CYCLES_PER_THREAD: f64 = 200_000.0;
 /// A mistyped setting must not exhaust the process's threads.
-const MOST_THREADS: usize = 512;
+const MAX_THREADS: usize = 512;
 
 /// Calls `worker` on as many threads as `cycles` of work (a rough estimate) deserve. Each call draws from
 /// the same `tasks`, in order, so it can keep scratch memory from one task to the next. Work that is
@@ -139,16 +140,11 @@ pub fn share_in_order<I: Iterator + Send, S: Default, P: Default + Send>(
 
 /// How many threads a call may use.
 pub fn allowed() -> usize {
-    settings::num_threads().unwrap_or(1).min(MOST_THREADS)
+    settings::num_threads().unwrap_or(1).min(MAX_THREADS)
 }
 
 /// Cuts `0..len` into ranges of `step`; the last may be shorter.
 #[inline]
 pub fn ranges(len: usize, step: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Clone + Send {
     (0..len).step_by(step).map(move |start| start..len.min(start.saturating_add(step)))
-}
-
-/// A worker's panic reaches the caller through the scope, so poison needs no second report.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

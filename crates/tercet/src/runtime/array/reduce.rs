@@ -1,7 +1,7 @@
 //! One number from a row of `f64`s.
 
-use super::simd::{Lanes, Simd, Vector};
-use super::threads::ranges;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::{Lanes, Simd, Vector};
 
 /// The sum of the values, each times its factor if there are any, without drift.
 #[inline(always)]

@@ -1,22 +1,25 @@
 //! Writes to a result of either float type, with any strides.
 
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::element::{ElementType, Real};
 use super::matrix::{Matrix, Rows};
-use super::simd::{Ahead, dispatch};
+use crate::ElementType;
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{Prefetch, dispatch};
 
 /// A matrix of `f32` or `f64` within a result. Tasks share it, and keep to their own places.
 #[derive(Clone, Copy)]
-pub struct Window {
+pub struct Window<'a> {
     pub data: *mut u8,
     pub element: ElementType,
     pub row_stride: isize,
     pub column_stride: isize,
+    pub borrow: PhantomData<&'a mut [u8]>,
 }
 
-impl Window {
+impl<'a> Window<'a> {
     #[inline(always)]
     pub fn at<O>(&self, row: usize, column: usize) -> *mut O {
         self.data
@@ -30,8 +33,8 @@ impl Window {
 
     /// The first row from `column` on, which need not exist.
     #[inline]
-    pub fn ahead(&self, column: usize) -> Ahead {
-        Ahead { start: self.at(0, column), row_stride: 0, element_size: self.element.size() }
+    pub fn prefetcher(&self, column: usize) -> Prefetch {
+        Prefetch { start: self.at(0, column), row_stride: 0, element_size: self.element.size() }
     }
 
     /// Some of the places, if they are contiguous rows of `T`.
@@ -39,13 +42,14 @@ impl Window {
     /// # Safety
     /// They exist, and nothing else uses them meanwhile.
     #[inline]
-    pub unsafe fn rows<T: Real>(&self, rows: Range<usize>, columns: Range<usize>) -> Option<RowsMut<T>> {
+    pub unsafe fn rows<T: Real>(&self, rows: Range<usize>, columns: Range<usize>) -> Option<RowsMut<'a, T>> {
         let (data, stride) = (self.at(rows.start, columns.start), self.row_stride);
         (self.element == T::TYPE && self.column_stride == size_of::<T>() as isize).then_some(RowsMut {
             data,
             rows: rows.len(),
             columns: columns.len(),
             stride,
+            borrow: PhantomData,
         })
     }
 
@@ -149,21 +153,29 @@ impl Window {
 }
 
 /// Contiguous rows of a result, any distance apart, that are one task's to write.
-pub struct RowsMut<T> {
+pub struct RowsMut<'a, T> {
     data: *mut MaybeUninit<T>,
     rows: usize,
     columns: usize,
     /// In bytes.
     stride: isize,
+    borrow: PhantomData<&'a mut [T]>,
 }
 
-impl<T> RowsMut<T> {
+impl<'a, T> RowsMut<'a, T> {
     /// # Safety
-    /// `values` stays borrowed, and is left initialised, while these rows are in use.
-    pub unsafe fn over(values: &mut [T], columns: usize) -> Self {
+    /// Only initialised values are written to these rows.
+    pub unsafe fn over(values: &'a mut [T], columns: usize) -> Self {
         let stride = (columns * size_of::<T>()) as isize;
-        Self { data: values.as_mut_ptr().cast(), rows: values.len() / columns, columns, stride }
+        Self {
+            data: values.as_mut_ptr().cast(),
+            rows: values.len() / columns,
+            columns,
+            stride,
+            borrow: PhantomData,
+        }
     }
+
     /// Takes the first rows away.
     #[inline]
     pub fn split_off(&mut self, rows: usize) -> Self {
@@ -194,7 +206,7 @@ impl<T> RowsMut<T> {
     }
 
     #[inline]
-    pub fn ahead(&self) -> Ahead {
-        Ahead { start: self.data.cast(), row_stride: self.stride, element_size: size_of::<T>() }
+    pub fn prefetcher(&self) -> Prefetch {
+        Prefetch { start: self.data.cast(), row_stride: self.stride, element_size: size_of::<T>() }
     }
 }

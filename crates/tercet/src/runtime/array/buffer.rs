@@ -4,9 +4,9 @@ use std::mem::MaybeUninit;
 
 use ndarray::ArrayD;
 
-use super::element::Real;
-use super::simd::CACHE_LINE;
-use super::watch::abandon;
+use crate::runtime::exec::watch::unwind_with;
+use crate::runtime::simd::CACHE_LINE;
+use crate::runtime::simd::Real;
 use crate::{Error, Float, Result};
 
 fn refusal(shape: &[usize], element_size: usize) -> Error {
@@ -130,6 +130,6 @@ impl<T: Copy + Default> Scratch<T> {
 
     #[cold]
     fn grow(&mut self, len: usize) {
-        self.reserve(len).unwrap_or_else(|error| abandon(error));
+        self.reserve(len).unwrap_or_else(|error| unwind_with(error));
     }
 }

@@ -1,6 +1,6 @@
 //! The leading dimensions of several arrays, walked together.
 
-use super::view::Dims;
+use super::layout::Dims;
 
 /// One dimension, with its stride in each of `N` arrays.
 #[derive(Debug, Clone, Copy)]

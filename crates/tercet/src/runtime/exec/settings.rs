@@ -1,18 +1,12 @@
 //! The thread count and the instruction set, from the environment or the caller.
 
-use std::env;
 use std::num::NonZero;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::simd::Level;
+use crate::runtime::environment::variable;
+use crate::runtime::simd::LEVEL;
 use crate::{Error, Result};
-
-static LEVEL: LazyLock<Result<Level>> = LazyLock::new(|| {
-    let cap = variable("TERCET_SIMD").unwrap_or_else(|| "avx512".into());
-    Level::best_up_to(&cap.to_lowercase())
-        .ok_or_else(|| Error::value("TERCET_SIMD", format!("must be avx512, avx2 or baseline, not {cap:?}")))
-});
 
 static DEFAULT_THREADS: LazyLock<Result<usize>> = LazyLock::new(|| {
     let count = |text: &str| text.trim().parse().ok().map(NonZero::<usize>::get);
@@ -29,20 +23,10 @@ static DEFAULT_THREADS: LazyLock<Result<usize>> = LazyLock::new(|| {
 /// Zero until [`set_num_threads`] is called.
 static CHOSEN_THREADS: AtomicUsize = AtomicUsize::new(0);
 
-fn variable(name: &str) -> Option<String> {
-    let text = env::var_os(name)?.to_string_lossy().trim().to_owned();
-    (!text.is_empty()).then_some(text)
-}
-
 /// Reports a faulty environment variable.
 pub fn check() -> Result<()> {
     LEVEL.as_ref().map_err(Error::clone)?;
     num_threads().map(drop)
-}
-
-#[inline]
-pub fn level() -> Level {
-    *LEVEL.as_ref().unwrap_or(&Level::Baseline)
 }
 
 /// Sets how many threads a call may use, the calling one included. No result depends on it.

@@ -4,9 +4,10 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::buffer::Scratch;
-use super::element::{ElementType, Real};
-use super::simd::{self, Ahead, Vector, dispatch};
-use super::threads::ranges;
+use crate::ElementType;
+use crate::runtime::exec::threads::ranges;
+use crate::runtime::simd::Real;
+use crate::runtime::simd::{self, Prefetch, Vector, dispatch};
 
 /// A matrix of any real element type, with any strides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -273,8 +274,8 @@ impl<'a, T: Real> Rows<'a, T> {
 
     /// These rows, and those that would follow them.
     #[inline(always)]
-    pub fn ahead(&self) -> Ahead {
-        Ahead { start: self.data.cast(), row_stride: self.stride, element_size: size_of::<T>() }
+    pub fn prefetcher(&self) -> Prefetch {
+        Prefetch { start: self.data.cast(), row_stride: self.stride, element_size: size_of::<T>() }
     }
 
     /// All the values, if no gap lies between the rows.
@@ -334,8 +335,8 @@ impl<'a, T: Real> Rows<'a, T> {
         let width = self.columns.min(V::LANES);
         for row in (0..self.rows).step_by(V::LANES).map(|r| r.min(self.rows - V::LANES)) {
             for column in (0..self.columns).step_by(V::LANES).map(|c| c.min(self.columns - width)) {
-                self.ahead().skip_rows(row + V::LANES).prefetch(V::LANES, column..column + 1);
-                let mut square = [V::zero(); simd::MOST_LANES];
+                self.prefetcher().skip_rows(row + V::LANES).prefetch(V::LANES, column..column + 1);
+                let mut square = [V::zero(); simd::MAX_LANES];
                 if width == V::LANES {
                     for (lane, vector) in square[..V::LANES].iter_mut().enumerate() {
                         // SAFETY: the square lies within the matrix.

@@ -1,0 +1,10 @@
+//! Arrays in the host's memory: borrowed views, batches of them, and buffers.
+
+pub mod batch;
+pub mod buffer;
+pub mod layout;
+pub mod matrix;
+pub mod reduce;
+pub mod view;
+pub mod view_mut;
+pub mod window;
