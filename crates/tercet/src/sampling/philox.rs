@@ -2,7 +2,9 @@
 //! "Parallel random numbers: as easy as 1, 2, 3" (2011).
 
 use crate::runtime::simd::{Baseline, Bundle, Lanes, MAX_LANES, Simd, Vector, Words, dispatch};
+use crate::{Error, Result};
 
+// The published constants. Every draw depends on them.
 const ROUNDS: usize = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
 const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
@@ -15,6 +17,10 @@ pub enum Purpose {
     WithReplacement = 0,
     WithoutReplacement = 1,
     Logits = 2,
+}
+
+pub fn seed_or_fresh(seed: Option<u64>) -> Result<u64> {
+    seed.map_or_else(|| getrandom::u64().map_err(|error| Error::Entropy(error.to_string())), Ok)
 }
 
 /// For each row, an endless sequence of multiples of 2^-52 in [0, 1).

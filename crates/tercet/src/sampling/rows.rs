@@ -2,13 +2,22 @@
 
 use std::ops::Range;
 
+use super::tuning::TASK_CYCLES;
 use crate::runtime::array::batch::Batch;
 use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::layout::Layout;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::{allowed, ranges};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::Real;
 use crate::{Error, Result, View};
+
+/// Checks an input, and gives the length of its rows and its leading dimensions.
+#[inline]
+pub fn split_rows<'l>(layout: &'l Layout, argument: &'static str) -> Result<(&'l usize, &'l [usize])> {
+    layout.require_real(argument)?;
+    layout.shape.split_last().ok_or_else(|| Error::value(argument, "must have at least 1 dimension, not 0"))
+}
 
 pub struct Input<'a> {
     pub view: View<'a>,
@@ -19,10 +28,7 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     pub fn new(view: View<'a>, argument: &'static str) -> Result<Self> {
-        view.require_real(argument)?;
-        let Some((&categories, leading)) = view.shape.split_last() else {
-            return Err(Error::value(argument, "must have at least 1 dimension, not 0"));
-        };
+        let (&categories, leading) = split_rows(&view, argument)?;
         let batch = Batch::new(leading, [(leading, &view.strides)]);
         Ok(Self { view, batch, argument, categories })
     }
@@ -63,7 +69,10 @@ impl<'a> Input<'a> {
     pub fn tasks(&self, row_cycles: f64) -> (usize, f64) {
         let (rows, threads) = (self.rows(), allowed());
         let is_shared_inside = row_cycles > 2e6 && rows < 4 * threads && !rows.is_multiple_of(threads);
-        ((50_000.0 / row_cycles) as usize + 1, if is_shared_inside { 0.0 } else { rows as f64 * row_cycles })
+        (
+            (TASK_CYCLES / row_cycles) as usize + 1,
+            if is_shared_inside { 0.0 } else { rows as f64 * row_cycles },
+        )
     }
 }
 

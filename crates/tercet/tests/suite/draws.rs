@@ -32,12 +32,12 @@ impl Uniforms {
 fn block_starts(weights: &[f64]) -> Vec<f64> {
     let mut starts = vec![0.0];
     for block in weights.chunks(256) {
-        let mut strands = [0.0; 16];
-        block.iter().enumerate().for_each(|(index, weight)| strands[index % 16] += weight);
+        let mut partials = [0.0; 16];
+        block.iter().enumerate().for_each(|(index, weight)| partials[index % 16] += weight);
         for half in [8, 4, 2, 1] {
-            (0..half).for_each(|index| strands[index] += strands[index + half]);
+            (0..half).for_each(|index| partials[index] += partials[index + half]);
         }
-        starts.push(starts[starts.len() - 1] + strands[0]);
+        starts.push(starts[starts.len() - 1] + partials[0]);
     }
     starts
 }

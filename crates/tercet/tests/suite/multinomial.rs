@@ -25,7 +25,7 @@ pub fn hard_weights<T: Precision>(rng: &mut Rng, rows: usize, categories: usize)
 }
 
 fn check_definition<T: Precision>(rng: &mut Rng, replacement: bool) {
-    // Many short rows, with few draws each, go abreast.
+    // Many short rows, with few draws each, go one in each lane.
     let (most_categories, most_draws) = pick(rng, &[(70_000, 70_000), (70_000, 70_000), (64, 1024)]);
     let categories = edge(rng, most_categories);
     let rows = edge(rng, (100_000 / categories).clamp(2, 256));

@@ -1,14 +1,14 @@
 //! A language model's next token.
 
-use super::options::{Fetched, Setting, Settings};
-use super::{DeviceOptions, Draws, RANDOM, row_error};
+use super::draws::{Draws, RANDOM, row_error};
+use super::options::{DeviceOptions, FilterSettings, Settings};
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::{Gpu, WARP, is_narrow_float, real_name};
-use crate::sampling::SampleLogits;
+use crate::sampling::logits::options::SampleLogits;
+use crate::sampling::logits::token::TokenSampler;
 use crate::sampling::philox::Purpose;
 use crate::sampling::rows::Input;
-use crate::sampling::token::{Filters, Picker};
 use crate::{ElementType, Error, Result};
 
 sources! {
@@ -24,7 +24,7 @@ const MAX_TOKENS: usize = 1 << 33;
 #[repr(C)]
 struct Logits {
     draws: Draws,
-    filters: [Setting; 4],
+    filters: FilterSettings,
     out: u64,
 }
 
@@ -51,12 +51,7 @@ impl Gpu<'_> {
             settings.pack("step", options.step, &on_device.step, rows)?,
             settings.pack("first_row", options.first_row.into(), &on_device.first_row, &[])?,
         ];
-        let filters = [
-            settings.pack("temperature", options.temperature, &on_device.temperature, rows)?,
-            settings.pack("top_k", options.top_k, &on_device.top_k, rows)?,
-            settings.pack("top_p", options.top_p, &on_device.top_p, rows)?,
-            settings.pack("min_p", options.min_p, &on_device.min_p, rows)?,
-        ];
+        let filters = settings.pack_filters(options, on_device, rows)?;
         let out = self.result(input.leading_shape(), ElementType::I64)?;
         let task = Logits {
             draws: Draws::new(&input, stream, Purpose::Logits, &alarm)?,
@@ -70,22 +65,10 @@ impl Gpu<'_> {
 
         let Some(refused) = alarm.wait()? else { return Ok(out) };
         on_device.check_stream(self)?;
-        self.check_filters(on_device, input.rows())?;
-        let greedy = Filters { temperature: 0.0, top_k: 0, top_p: 1.0, min_p: 0.0 };
+        on_device.check_filters(self, input.rows())?;
+        let greedy = SampleLogits::new().temperature(0.0).filters(0);
         Err(row_error(self, &input, refused, |_, row| {
-            Picker::<f64>::default().pick(row, greedy, |_| 0).map(drop)
+            TokenSampler::<f64>::default().draw(row, greedy, |_| 0).map(drop)
         }))
-    }
-
-    fn check_filters(&self, on_device: &DeviceOptions, rows: usize) -> Result<()> {
-        let fetch = |option| Fetched::from(self, option);
-        let (temperature, top_p, min_p) =
-            (fetch(&on_device.temperature)?, fetch(&on_device.top_p)?, fetch(&on_device.min_p)?);
-        let options = temperature
-            .iter()
-            .map(Fetched::per_row)
-            .fold(SampleLogits::new().seed(0), SampleLogits::temperature);
-        let options = top_p.iter().map(Fetched::per_row).fold(options, SampleLogits::top_p);
-        min_p.iter().map(Fetched::per_row).fold(options, SampleLogits::min_p).checked_seed(rows).map(drop)
     }
 }

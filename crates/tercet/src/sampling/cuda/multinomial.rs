@@ -1,23 +1,24 @@
 //! Draws from weights, with replacement and without.
 
-use super::options::Settings;
-use super::{DeviceOptions, Draws, RANDOM, row_error};
+use super::draws::{Draws, RANDOM, row_error};
+use super::options::{DeviceOptions, Settings};
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Line, Matrix};
 use crate::runtime::cuda::select::{Plan, SELECT, Selection};
 use crate::runtime::cuda::{Gpu, WARP, is_narrow_float, real_name, require_type};
 use crate::runtime::exec::threads::ranges;
-use crate::sampling::blocks::BLOCK;
-use crate::sampling::distinct::Worker;
-use crate::sampling::philox::Stream;
+use crate::sampling::multinomial::blocks::BLOCK;
+use crate::sampling::multinomial::job::{Job, require_room};
+use crate::sampling::multinomial::options::Multinomial;
+use crate::sampling::multinomial::without_replacement::SmallestKeys;
+use crate::sampling::philox::{Stream, seed_or_fresh};
 use crate::sampling::rows::Input;
-use crate::sampling::{Job, Multinomial, require_room, seed_or_fresh};
-use crate::{ElementType, Error, Result};
+use crate::{ElementType, Result};
 
 sources! {
-    REPLACEMENT = "sampling/cuda/replacement.cu", RANDOM;
-    DISTINCT = "sampling/cuda/distinct.cu", RANDOM, SELECT;
+    WITH_REPLACEMENT = "sampling/cuda/with_replacement.cu", RANDOM;
+    WITHOUT_REPLACEMENT = "sampling/cuda/without_replacement.cu", RANDOM, SELECT;
 }
 
 /// With a draw for this many categories, a table of all sums costs less than walking a block for each draw.
@@ -33,26 +34,22 @@ impl Gpu<'_> {
         index: ElementType,
     ) -> Result<DeviceArray> {
         require_type(index, &[ElementType::I32, ElementType::I64])?;
-        let DeviceOptions { temperature: None, top_k: None, top_p: None, min_p: None, seed, step, first_row } =
-            on_device
-        else {
-            return Err(Error::wrong_type("on_device", "has an option that goes only with sample_logits"));
-        };
+        on_device.refuse_filters()?;
         let input = Input::new(self.input("input", input)?, "input")?;
         if index == ElementType::I32 {
             require_room::<i32>("input", input.categories)?;
         }
         let (alarm, mut settings) = (self.alarm("multinomial")?, Settings::new(self));
         let stream = [
-            settings.pack("seed", seed_or_fresh(options.seed)?.into(), seed, &[])?,
-            settings.pack("step", options.step.into(), step, &[])?,
-            settings.pack("first_row", options.first_row.into(), first_row, &[])?,
+            settings.pack("seed", seed_or_fresh(options.seed)?.into(), &on_device.seed, &[])?,
+            settings.pack("step", options.step.into(), &on_device.step, &[])?,
+            settings.pack("first_row", options.first_row.into(), &on_device.first_row, &[])?,
         ];
-        if options.lacks_categories(&input) {
+        if options.lacks_categories(input.rows(), input.categories) {
             return Err(row_error(self, &input, 0, |_, row| options.refuse_categories(row)));
         }
 
-        let (count, out) = (options.num_samples, self.result(&options.result_shape(&input), index)?);
+        let (count, out) = (options.num_samples, self.result(&options.result_shape(&input.view), index)?);
         let draws = Draws::new(&input, stream, options.purpose(), &alarm)?;
         let rows = Matrix::dense(out.address(), index, input.rows(), count);
         // SAFETY: these are the rows of `out`.
@@ -60,7 +57,7 @@ impl Gpu<'_> {
             if options.replacement || out.len() == 0 {
                 self.invert(draws, rows, is_narrow_float(input.view.element))?;
             } else {
-                self.draw_distinct(draws, rows)?;
+                self.select_keys(draws, rows)?;
             }
         }
         let Some(refused) = alarm.wait()? else { return Ok(out) };
@@ -71,7 +68,7 @@ impl Gpu<'_> {
             if options.replacement || count == 0 {
                 Ok(())
             } else {
-                Worker::<f64>::default().winners(&job, row).map(drop)
+                SmallestKeys::<f64>::default().select(&job, row).map(drop)
             }
         }))
     }
@@ -112,18 +109,18 @@ impl Gpu<'_> {
             (format!("invert<{real}>"), rows * count),
         ] {
             // SAFETY: the caller's room, and scratch space made for these rows.
-            unsafe { self.launch(REPLACEMENT.kernel(&name), threads, &task) }?;
+            unsafe { self.launch(WITH_REPLACEMENT.kernel(&name), threads, &task) }?;
         }
         Ok(())
     }
 
     /// # Safety
     /// `out` is writable, in C order and not empty, and has a row for each of the weights', of at most their length.
-    unsafe fn draw_distinct(&self, draws: Draws, out: Matrix) -> Result<()> {
+    unsafe fn select_keys(&self, draws: Draws, out: Matrix) -> Result<()> {
         #[repr(C)]
         struct Keys(Draws, usize);
         #[repr(C)]
-        struct Winners {
+        struct Selected {
             best: u64,
             out: Line,
             first_row: usize,
@@ -132,26 +129,26 @@ impl Gpu<'_> {
         }
         let (categories, count) = (draws.rows.first.len, out.first_row.len);
         let plan = Plan::new(self, out.rows, categories, count);
-        let most_rows = (self.window_bytes() / plan.row_bytes()).clamp(1, out.rows);
-        let selection = Selection::new(self, plan, most_rows)?;
-        for rows in ranges(out.rows, most_rows) {
+        let max_rows = (self.window_bytes() / plan.row_bytes()).clamp(1, out.rows);
+        let selection = Selection::new(self, plan, max_rows)?;
+        for rows in ranges(out.rows, max_rows) {
             let out = out.first_row.part(rows.start * count, rows.len() * count);
             // SAFETY: the selection has room for these rows, and `out` is their part of the caller's.
             unsafe {
                 selection.take(
-                    DISTINCT.kernel("select_runs<Keys>"),
+                    WITHOUT_REPLACEMENT.kernel("select_runs<Keys>"),
                     Keys(draws, rows.start),
                     rows.len(),
                     0..categories,
                 )?;
-                let task = Winners {
+                let task = Selected {
                     best: selection.merge(rows.len())?,
                     out,
                     first_row: rows.start,
                     count,
                     refused: draws.refused,
                 };
-                self.launch(DISTINCT.kernel("unpack_winners"), out.len, &task)?;
+                self.launch(WITHOUT_REPLACEMENT.kernel("unpack_draws"), out.len, &task)?;
             }
         }
         Ok(())

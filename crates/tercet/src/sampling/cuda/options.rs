@@ -6,7 +6,7 @@ use crate::runtime::array::layout::Dims;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView, Purpose};
 use crate::runtime::cuda::packed::Line;
 use crate::runtime::cuda::{Gpu, is_integer};
-use crate::sampling::logits::{PerRow, Values};
+use crate::sampling::logits::options::{PerRow, SampleLogits, Values};
 use crate::{Element, Error, Result, View};
 
 /// Options of a draw that are on the GPU already. Each takes the place of the builder's own.
@@ -39,6 +39,9 @@ impl Setting {
         self.values.len > 0
     }
 }
+
+/// In the order of `Logits` in `logits.cu`.
+pub type FilterSettings = [Setting; 4];
 
 pub trait Value: Element {
     const IS_WHOLE: bool = true;
@@ -105,6 +108,20 @@ impl<'a> Settings<'a> {
         })
     }
 
+    pub fn pack_filters(
+        &mut self,
+        host: &SampleLogits,
+        device: &DeviceOptions,
+        rows: &[usize],
+    ) -> Result<FilterSettings> {
+        Ok([
+            self.pack("temperature", host.temperature, &device.temperature, rows)?,
+            self.pack("top_k", host.top_k, &device.top_k, rows)?,
+            self.pack("top_p", host.top_p, &device.top_p, rows)?,
+            self.pack("min_p", host.min_p, &device.min_p, rows)?,
+        ])
+    }
+
     fn keep(&mut self, copy: DeviceArray) -> Setting {
         let values = Line::dense(copy.address(), copy.view().element(), copy.len());
         self.copies.push(copy);
@@ -113,13 +130,13 @@ impl<'a> Settings<'a> {
 }
 
 /// An option's values, for wording an error.
-pub struct Fetched {
+struct Fetched {
     values: Vec<f64>,
     is_per_row: bool,
 }
 
 impl Fetched {
-    pub fn from(gpu: &Gpu, option: &Option<DeviceView>) -> Result<Option<Self>> {
+    fn from(gpu: &Gpu, option: &Option<DeviceView>) -> Result<Option<Self>> {
         let copy = |mut view: View| {
             let (is_per_row, len, mut values) = (view.ndim() > 0, view.shape.iter().product(), Vec::new());
             // The copy is in C order.
@@ -132,12 +149,38 @@ impl Fetched {
         option.as_ref().map(|view| gpu.inspect(&view.layout, copy)).transpose()
     }
 
-    pub fn per_row(&self) -> PerRow<'_, f64> {
+    fn per_row(&self) -> PerRow<'_, f64> {
         if self.is_per_row { (&self.values).into() } else { self.values[0].into() }
     }
 }
 
 impl DeviceOptions<'_> {
+    pub(super) fn refuse_filters(&self) -> Result<()> {
+        match self {
+            Self {
+                temperature: None,
+                top_k: None,
+                top_p: None,
+                min_p: None,
+                seed: _,
+                step: _,
+                first_row: _,
+            } => Ok(()),
+            _ => Err(Error::wrong_type("on_device", "has an option that goes only with sample_logits")),
+        }
+    }
+
+    pub(super) fn check_filters(&self, gpu: &Gpu, rows: usize) -> Result<()> {
+        let fetch = |option| Fetched::from(gpu, option);
+        let (temperature, top_p, min_p) =
+            (fetch(&self.temperature)?, fetch(&self.top_p)?, fetch(&self.min_p)?);
+        let mut options = SampleLogits::new().seed(0);
+        options.temperature = temperature.as_ref().map_or(options.temperature, Fetched::per_row);
+        options.top_p = top_p.as_ref().map_or(options.top_p, Fetched::per_row);
+        options.min_p = min_p.as_ref().map_or(options.min_p, Fetched::per_row);
+        options.checked_seed(rows).map(drop)
+    }
+
     /// Refuses a negative `seed`, `step` or `first_row`.
     pub(super) fn check_stream(&self, gpu: &Gpu) -> Result<()> {
         for (argument, option) in [("seed", &self.seed), ("step", &self.step), ("first_row", &self.first_row)]

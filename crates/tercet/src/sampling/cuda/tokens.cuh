@@ -18,10 +18,10 @@ template <class T> struct Ranked {
     }
 };
 
-/// `2^(40 + gap * rate)`, rounded to an integer by operations that round alike everywhere.
-inline u64 mass_of(float gap, float rate) {
+/// `2^(40 + diff * rate)`, rounded to an integer by operations that round alike everywhere.
+inline u64 mass_of(float diff, float rate) {
     constexpr float ROUNDER = 3 << 22;
-    const float power = fmax(gap * rate, -64.0f), shifted = power + ROUNDER, fraction = power - (shifted - ROUNDER);
+    const float power = fmax(diff * rate, -64.0f), shifted = power + ROUNDER, fraction = power - (shifted - ROUNDER);
     float value = from_bits(0x392209c5u);
     value = value * fraction + from_bits(0x3aaf8448u);
     value = value * fraction + from_bits(0x3c1d952au);

@@ -2,13 +2,12 @@
 //! least the k-th largest of the columns' maxima, and few others.
 
 use super::masses::Ranked;
-use super::rows::Row;
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Bundle, Lanes, Vector, dispatch, set_bits};
+use crate::runtime::simd::{Bundle, Lanes, Real, Vector, dispatch, set_bits};
+use crate::sampling::rows::Row;
 
 const WORD: usize = 64;
 
@@ -43,9 +42,9 @@ pub fn first_largest<T: Real>(row: Row, scratch: &mut Scratch<T>) -> Option<usiz
     dispatch!(S => {
         for part in ranges(row.len(), PART) {
             checkpoint(part.len());
-            let most = largest_of::<T, T::Vector<S>>(row.read(part.clone(), scratch))?;
-            if most > largest {
-                (largest, best) = (most, part);
+            let highest = largest_of::<T, T::Vector<S>>(row.read(part.clone(), scratch))?;
+            if highest > largest {
+                (largest, best) = (highest, part);
             }
         }
         let (lanes, wanted) = (<T::Vector<S>>::LANES, <T::Vector<S>>::splat(largest));
@@ -63,20 +62,20 @@ pub fn first_largest<T: Real>(row: Row, scratch: &mut Scratch<T>) -> Option<usiz
 /// `None` if there is a NaN.
 #[inline(always)]
 fn largest_of<T: Real, V: Vector<Scalar = T>>(logits: &[T]) -> Option<T> {
-    let (mut most, mut nan) = (Bundle::<V, 4>::of(f64::NEG_INFINITY), V::zero());
+    let (mut highest, mut nan) = (Bundle::<V, 4>::of(f64::NEG_INFINITY), V::zero());
     let groups = logits.chunks_exact(4 * V::LANES);
     let rest = groups.remainder();
     for group in groups {
         let group = Bundle::<V, 4>::load(group);
         let [a, b, c, d] = group.0;
-        (most, nan) = (most.max(group), nan | (a.is_nan() | b.is_nan()) | (c.is_nan() | d.is_nan()));
+        (highest, nan) = (highest.max(group), nan | (a.is_nan() | b.is_nan()) | (c.is_nan() | d.is_nan()));
     }
-    let [a, b, c, d] = most.0;
-    let (mut most, mut has_nan) = (a.max(b).max(c.max(d)).fold(V::max), nan.bits() != 0);
+    let [a, b, c, d] = highest.0;
+    let (mut highest, mut has_nan) = (a.max(b).max(c.max(d)).fold(V::max), nan.bits() != 0);
     for &logit in rest {
-        (most, has_nan) = (if logit > most { logit } else { most }, has_nan | logit.is_nan());
+        (highest, has_nan) = (if logit > highest { logit } else { highest }, has_nan | logit.is_nan());
     }
-    (!has_nan).then_some(most)
+    (!has_nan).then_some(highest)
 }
 
 #[derive(Default)]
@@ -88,22 +87,22 @@ pub struct TopK<T> {
 impl<T: Real> TopK<T> {
     /// The logits and their indices, ascending by index. Masked ones may be left out.
     pub fn select(&mut self, logits: &[T], k: usize, maxima: &mut Vec<T>) -> Result<(&[T], &[usize])> {
-        let least = kth_largest(maxima, k).max(T::min_value());
+        let threshold = kth_largest(maxima, k).max(T::min_value());
         self.indices.clear();
         buffer::reserve(&mut self.indices, logits.len())?;
         let (words, rest) = logits.as_chunks::<WORD>();
         dispatch!(S => {
-            let (lanes, least) = (<T::Vector<S>>::LANES, <T::Vector<S>>::splat(least));
+            let (lanes, threshold) = (<T::Vector<S>>::LANES, <T::Vector<S>>::splat(threshold));
             for (word, logits) in words.iter().enumerate() {
                 let mut bits = 0;
                 for (index, logits) in logits.chunks_exact(lanes).enumerate() {
-                    bits |= least.le(Lanes::load(logits)).bits() << (index * lanes);
+                    bits |= threshold.le(Lanes::load(logits)).bits() << (index * lanes);
                 }
                 set_bits(bits).for_each(|bit| self.indices.push(word * WORD + bit));
             }
         });
         self.indices
-            .extend((logits.len() - rest.len()..logits.len()).filter(|&index| logits[index] >= least));
+            .extend((logits.len() - rest.len()..logits.len()).filter(|&index| logits[index] >= threshold));
 
         if self.indices.len() > k {
             maxima.clear();

@@ -1,11 +1,12 @@
 //! Tokens' integer masses, and their sums by block.
 
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Bundle, Lanes, Simd, Vector, Words, dispatch};
+use crate::runtime::simd::{Bundle, Lanes, Real, Simd, Vector, Words, dispatch};
 
+/// Sums of integers are exact, so this changes no draw.
 pub const BLOCK: usize = 256;
-/// The most likely token's mass.
+/// The most likely token's mass, which `docs/draws.md` fixes.
 pub const ONE: f64 = (1u64 << 40) as f64;
+const _: () = assert!(BLOCK as f64 * ONE < u64::MAX as f64, "a block's sum fits a word");
 /// Adding this rounds a smaller number to a whole one, and leaves it in the low bits.
 const WHOLE: f64 = (1u64 << 52) as f64;
 /// `2^f` on [-1/2, 1/2], highest degree first. Part of the definition, unlike the distances' polynomials.
@@ -53,7 +54,7 @@ pub fn fill_masses<T: Real>(
         for ((logits, masses), sum) in logits.chunks(BLOCK).zip(masses.chunks_mut(BLOCK)).zip(&mut *sums) {
             let padded = &mut block[..logits.len().next_multiple_of(64)];
             padded[logits.len()..].fill(f32::NEG_INFINITY);
-            padded.iter_mut().zip(logits).for_each(|(gap, &logit)| *gap = (logit - largest).wide() as f32);
+            padded.iter_mut().zip(logits).for_each(|(diff, &logit)| *diff = (logit - largest).wide() as f32);
             for values in padded.chunks_exact_mut(4 * <S as Simd>::F32::LANES) {
                 exponential::<Bundle<<S as Simd>::F32, 4>>(Lanes::load(values), rate).store(values);
             }
@@ -64,10 +65,10 @@ pub fn fill_masses<T: Real>(
     sums.iter().map(|&sum| u128::from(sum)).sum()
 }
 
-/// `2^(40 + gap * rate)`, by operations that round alike everywhere.
+/// `2^(40 + diff * rate)`, by operations that round alike everywhere.
 #[inline(always)]
-fn exponential<V: Lanes<Scalar = f32>>(gap: V, rate: f32) -> V {
-    let power = (gap * V::splat(rate)).max(V::of(-64.0));
+fn exponential<V: Lanes<Scalar = f32>>(diff: V, rate: f32) -> V {
+    let power = (diff * V::splat(rate)).max(V::of(-64.0));
     let rounder = f64::from(3 << 22);
     let whole = (power + V::of(rounder)) - V::of(rounder);
     let (fraction, mut value) = (power - whole, V::splat(EXP2[0]));

@@ -3,19 +3,20 @@
 use std::fmt;
 use std::mem::MaybeUninit;
 
-use super::DrawIndex;
 use super::blocks::Blocks;
-use super::philox::Stream;
-use super::rows::Input;
-use super::table::{self, Table};
+use super::job::Index;
+use super::table::Table;
 use crate::runtime::array::buffer;
 use crate::runtime::array::layout::Dims;
 use crate::runtime::exec::operation;
 use crate::runtime::exec::threads::{allowed, share, try_share};
 use crate::runtime::simd::Real;
+use crate::sampling::philox::Stream;
+use crate::sampling::rows::Input;
+use crate::sampling::tuning::{TASK_CYCLES, table};
 use crate::{Result, View};
 
-/// Weights, ready for many calls of [`Multinomial::draw_from`](super::Multinomial::draw_from). It may be
+/// Weights, ready for many calls of [`Multinomial::draw_from`](crate::Multinomial::draw_from). It may be
 /// shared between threads, and takes 12 bytes for each category; in short rows, 56 and some 250 more.
 ///
 /// ```
@@ -27,7 +28,7 @@ use crate::{Result, View};
 /// # Ok::<(), tercet::Error>(())
 /// ```
 pub struct WeightedSampler {
-    pub(super) shape: Dims<usize>,
+    pub(crate) shape: Dims<usize>,
     tables: Vec<Table>,
 }
 
@@ -62,7 +63,7 @@ impl WeightedSampler {
     }
 
     /// `out` has `count` places for each row.
-    pub(super) fn fill<I: DrawIndex>(
+    pub(crate) fn fill<I: Index>(
         &self,
         stream: Stream,
         first_row: u64,
@@ -72,18 +73,15 @@ impl WeightedSampler {
         let row_cycles = 200.0 + table::DRAW_CYCLES * count as f64;
         let cycles =
             if self.tables.len() < 4 * allowed() { 0.0 } else { self.tables.len() as f64 * row_cycles };
-        let (count, task_rows) = (count.max(1), (50_000.0 / row_cycles) as usize + 1);
-        share(
-            out.chunks_mut(task_rows * count).zip(self.tables.chunks(task_rows)).enumerate(),
-            cycles,
-            |tasks| {
-                for (task, (out, tables)) in tasks {
-                    for (row, (out, table)) in (task * task_rows..).zip(out.chunks_mut(count).zip(tables)) {
-                        table.draw(stream, first_row.wrapping_add(row as u64), out);
-                    }
+        let (count, task_rows) = (count.max(1), (TASK_CYCLES / row_cycles) as usize + 1);
+        let tasks = out.chunks_mut(task_rows * count).zip(self.tables.chunks(task_rows));
+        share(tasks.enumerate(), cycles, |tasks| {
+            for (task, (out, tables)) in tasks {
+                for (row, (out, table)) in (task * task_rows..).zip(out.chunks_mut(count).zip(tables)) {
+                    table.draw(stream, first_row.wrapping_add(row as u64), out);
                 }
-            },
-        );
+            }
+        });
     }
 }
 
@@ -91,7 +89,7 @@ fn build<T: Real>(input: &Input, tables: &mut [Table]) -> Result<()> {
     let (task_rows, cycles) = input.tasks(500.0 + table::CATEGORY_CYCLES * input.categories as f64);
     try_share(tables.chunks_mut(task_rows).enumerate(), cycles, |blocks: &mut Blocks, (task, tables)| {
         (task * task_rows..).zip(tables).try_for_each(|(row, table)| {
-            blocks.measure::<T>(input.row(row))?;
+            blocks.accumulate::<T>(input.row(row))?;
             table.build::<T>(input.row(row), blocks, usize::MAX)
         })
     })

@@ -1,8 +1,9 @@
-//! Sorts keyed categories by distributing them: random keys need no comparison tree.
+//! Sorts keyed categories by radix, highest digit first: random keys need no comparison tree.
 
 use crate::Result;
 use crate::runtime::array::buffer;
 use crate::runtime::exec::threads::share;
+use crate::sampling::tuning::keys::{MAX_INSERTION, MAX_RADIX_BITS};
 
 /// Ordered by key, then by index.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,32 +12,29 @@ pub struct Keyed {
     pub index: usize,
 }
 
-/// A shorter run is left to insertion.
-const SMALL: usize = 20;
-const MAX_BITS: u32 = 11;
-
 pub fn sort(items: &mut [Keyed], spare: &mut Vec<Keyed>) -> Result<()> {
-    if items.len() <= SMALL {
-        insert(items);
+    if items.len() <= MAX_INSERTION {
+        insertion_sort(items);
     } else {
         buffer::resize(spare, items.len())?;
-        distribute(items, spare, &mut Vec::new());
+        radix_sort(items, spare, &mut Vec::new());
     }
     Ok(())
 }
 
 /// `ends` is scratch memory.
-fn distribute(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
-    let (least, most) = items.iter().fold((u64::MAX, 0), |(a, b), item| (a.min(item.key), b.max(item.key)));
-    if least == most {
+fn radix_sort(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
+    let (lowest, highest) =
+        items.iter().fold((u64::MAX, 0), |(a, b), item| (a.min(item.key), b.max(item.key)));
+    if lowest == highest {
         return items.sort_unstable();
     }
-    let bits = (items.len().ilog2() + 2).min(MAX_BITS);
-    let shift = ((most - least).ilog2() + 1).saturating_sub(bits);
-    let bucket = |item: &Keyed| ((item.key - least) >> shift) as usize;
+    let bits = (items.len().ilog2() + 2).min(MAX_RADIX_BITS);
+    let shift = ((highest - lowest).ilog2() + 1).saturating_sub(bits);
+    let bucket = |item: &Keyed| ((item.key - lowest) >> shift) as usize;
 
     ends.clear();
-    ends.resize(((most - least) >> shift) as usize + 1, 0);
+    ends.resize(((highest - lowest) >> shift) as usize + 1, 0);
     let places = ends.as_mut_slice();
     items.iter().for_each(|item| places[bucket(item)] += 1);
     let (mut start, mut largest) = (0, 0);
@@ -50,9 +48,9 @@ fn distribute(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
         *place += 1;
     }
 
-    if largest <= SMALL {
+    if largest <= MAX_INSERTION {
         items.copy_from_slice(spare);
-        insert(items);
+        insertion_sort(items);
     } else {
         let (cycles, mut rest, mut start) = (20.0 * items.len() as f64, (items, spare), 0);
         let buckets = places.iter().filter_map(move |&end| {
@@ -63,14 +61,18 @@ fn distribute(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
             let mut ends = Vec::new();
             for (items, distributed) in buckets {
                 items.copy_from_slice(distributed);
-                if items.len() <= SMALL { insert(items) } else { distribute(items, distributed, &mut ends) }
+                if items.len() <= MAX_INSERTION {
+                    insertion_sort(items)
+                } else {
+                    radix_sort(items, distributed, &mut ends)
+                }
             }
         });
     }
 }
 
 /// Fast when every item is close to its place.
-fn insert(items: &mut [Keyed]) {
+fn insertion_sort(items: &mut [Keyed]) {
     for unsorted in 1..items.len() {
         let (item, mut place) = (items[unsorted], unsorted);
         while place > 0 && item < items[place - 1] {

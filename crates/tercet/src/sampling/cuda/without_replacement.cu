@@ -58,14 +58,14 @@ struct Keys {
     }
 };
 
-struct Winners {
+struct Selected {
     const Keyed* best;
     Line out;
     i64 first_row, count;
     u64* refused;
 };
 
-__global__ void __launch_bounds__(THREADS) unpack_winners(const __grid_constant__ Winners task) {
+__global__ void __launch_bounds__(THREADS) unpack_draws(const __grid_constant__ Selected task) {
     for (i64 index = grid_thread(); index < task.out.len; index += grid_threads()) {
         const u64 category = task.best[index].index;
         if (category == NONE) atomicMin(task.refused, u64(task.first_row + index / task.count));

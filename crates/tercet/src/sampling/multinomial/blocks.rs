@@ -3,20 +3,19 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::rows::Row;
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::{ranges, share};
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Lanes, Simd, Vector, dispatch};
+use crate::runtime::simd::{Lanes, Real, Simd, Vector, dispatch};
+use crate::sampling::rows::Row;
+use crate::sampling::tuning::TASK_BLOCKS;
 
-/// The categories in a block, and the interleaved sums that make its mass. Both are part of the definition.
+/// The categories in a block, and the interleaved sums that make its mass.
 pub const BLOCK: usize = 256;
-pub const STRANDS: usize = 16;
+pub const PARTIAL_SUMS: usize = 16;
+const _: () = assert!(BLOCK == 256 && PARTIAL_SUMS == 16, "docs/draws.md fixes them");
 /// A total below this, or one that overflows, is taken again at another scale.
 pub const SMALL_TOTAL: f64 = f64::from_bits((1023 - 512) << 52);
-/// The blocks that a thread takes at a time.
-pub const TASK_BLOCKS: usize = 64;
 
 #[derive(Default)]
 pub struct Blocks {
@@ -28,7 +27,7 @@ pub struct Blocks {
 
 impl Blocks {
     /// Sums `row`, and checks it.
-    pub fn measure<T: Real>(&mut self, row: Row) -> Result<()> {
+    pub fn accumulate<T: Real>(&mut self, row: Row) -> Result<()> {
         buffer::resize(&mut self.starts, row.len().div_ceil(BLOCK) + 1)?;
         let has_negative = self.sum::<T>(row, 1.0);
         if has_negative || !(SMALL_TOTAL..f64::INFINITY).contains(&self.total()) {
@@ -71,7 +70,7 @@ impl Blocks {
         let block = self.starts[1..self.starts.len() - 1].partition_point(|&start| start <= target);
         let (first, start) = (block * BLOCK, self.starts[block]);
         let weights = row.read(first..row.len().min(first + BLOCK), scratch);
-        if let Some(offset) = dispatch!(S => self.clear_passing::<S, T>(weights, target - start)) {
+        if let Some(offset) = dispatch!(S => self.find_unambiguous::<S, T>(weights, target - start)) {
             return first + offset;
         }
         let mut prefix = 0.0;
@@ -84,7 +83,7 @@ impl Blocks {
 
     /// Where a block's prefix passes `rest`, unless the order of additions might decide that.
     #[inline(always)]
-    fn clear_passing<S: Simd, T: Real>(&self, weights: &[T], mut rest: f64) -> Option<usize> {
+    fn find_unambiguous<S: Simd, T: Real>(&self, weights: &[T], mut rest: f64) -> Option<usize> {
         // Several times what all the roundings in a block can come to.
         let (margin, mut first) = (self.total() * 8.0 * BLOCK as f64 * f64::EPSILON, 0);
         for group in weights.as_chunks::<16>().0 {
@@ -94,12 +93,12 @@ impl Blocks {
             }
             (rest, first) = (rest - mass, first + 16);
         }
-        let (mut passed, mut is_clear) = (0, rest > margin);
+        let (mut passed, mut is_certain) = (0, rest > margin);
         for weight in weights[first..].iter().take(16) {
             rest -= weight.wide() * self.scale;
-            (passed, is_clear) = (passed + usize::from(rest > 0.0), is_clear & (rest.abs() > margin));
+            (passed, is_certain) = (passed + usize::from(rest > 0.0), is_certain & (rest.abs() > margin));
         }
-        (is_clear && rest < 0.0).then_some(first + passed)
+        (is_certain && rest < 0.0).then_some(first + passed)
     }
 
     /// The category of a block that takes up what rounding leaves before the next block.
@@ -112,25 +111,25 @@ impl Blocks {
 /// Tells whether a weight is negative.
 #[inline(always)]
 fn block_masses<S: Simd, T: Real>(weights: &[T], scale: f64, masses: &mut [f64]) -> bool {
-    let mut least = <T::Vector<S>>::zero();
+    let mut lowest = <T::Vector<S>>::zero();
     // Sums of `f32`s never need rescaling.
     let scale = S::F64x16::splat(if T::IS_F32 { 1.0 } else { scale });
     for (block, mass) in weights.chunks(BLOCK).zip(masses) {
-        let (groups, rest) = block.as_chunks::<STRANDS>();
-        let mut strands = S::F64x16::zero();
+        let (groups, rest) = block.as_chunks::<PARTIAL_SUMS>();
+        let mut partials = S::F64x16::zero();
         for group in groups {
-            strands = strands + S::load_sixteen(group) * scale;
+            partials = partials + S::load_sixteen(group) * scale;
             for vector in group.chunks_exact(<T::Vector<S>>::LANES) {
-                least = least.min(Lanes::load(vector));
+                lowest = lowest.min(Lanes::load(vector));
             }
         }
         if !rest.is_empty() {
-            strands = strands + S::load_sixteen_partial(rest) * scale;
+            partials = partials + S::load_sixteen_partial(rest) * scale;
             for vector in rest.chunks(<T::Vector<S>>::LANES) {
-                least = least.min(Vector::load_partial(vector));
+                lowest = lowest.min(Vector::load_partial(vector));
             }
         }
-        *mass = S::sum_sixteen(strands);
+        *mass = S::sum_sixteen(partials);
     }
-    least.lt(Lanes::zero()).bits() != 0
+    lowest.lt(Lanes::zero()).bits() != 0
 }

@@ -18,10 +18,10 @@ struct Inversion {
     Matrix out;
 };
 
-/// Four neighbouring lanes keep the block's sixteen strands, and each gets its mass. A bad weight makes that NaN.
+/// Four neighbouring lanes keep the block's sixteen partial sums, and each gets its mass. A bad weight makes that NaN.
 template <class T> inline double block_mass(Line row, i64 block, double scale) {
     constexpr int QUADS = 32 / sizeof(T);
-    double strands[4] = {};
+    double partials[4] = {};
     bool are_weights = true;
 #pragma unroll 1
     for (int first = 0; first < BLOCK; first += 16 * QUADS) {
@@ -32,13 +32,13 @@ template <class T> inline double block_mass(Line row, i64 block, double scale) {
             const T weight = quads[index / 4].at[index % 4];
             are_weights &= is_weight(weight);
             // Sums of floats never need rescaling.
-            strands[index % 4] += sizeof(T) == 4 ? weight : weight * scale;
+            partials[index % 4] += sizeof(T) == 4 ? weight : weight * scale;
         }
     }
-    if (!are_weights) strands[0] = not_a_number();
+    if (!are_weights) partials[0] = not_a_number();
 #pragma unroll
-    for (int index = 0; index < 8; index++) strands[index % 4] += from_lane(strands[index % 4], lane() ^ (2 - index / 4));
-    return (strands[0] + strands[2]) + (strands[1] + strands[3]);
+    for (int index = 0; index < 8; index++) partials[index % 4] += from_lane(partials[index % 4], lane() ^ (2 - index / 4));
+    return (partials[0] + partials[2]) + (partials[1] + partials[3]);
 }
 
 template <class T> __global__ void __launch_bounds__(THREADS) block_masses(const __grid_constant__ Inversion task) {

@@ -1,18 +1,9 @@
-//! A language model's next token.
+//! The options of a draw from logits, and their checks.
 
 use std::fmt::Debug;
 
-use ndarray::ArrayD;
-
-use super::philox::{Purpose, Stream};
-use super::rows::Input;
-use super::seed_or_fresh;
-use super::token::{Filters, Picker};
-use crate::runtime::array::buffer;
-use crate::runtime::exec::operation;
-use crate::runtime::exec::threads::try_share;
-use crate::runtime::simd::Real;
-use crate::{Error, Result, View};
+use crate::sampling::philox::seed_or_fresh;
+use crate::{Error, Result};
 
 /// An option's value: one for all rows, or a slice with one for each, in C order.
 ///
@@ -23,10 +14,10 @@ use crate::{Error, Result, View};
 /// # Ok::<(), tercet::Error>(())
 /// ```
 #[derive(Debug, Clone, Copy)]
-pub struct PerRow<'a, T>(pub(super) Values<'a, T>);
+pub struct PerRow<'a, T>(pub(crate) Values<'a, T>);
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Values<'a, T> {
+pub enum Values<'a, T> {
     All(T),
     Each(&'a [T]),
 }
@@ -62,7 +53,7 @@ impl<'a, T> From<&'a Vec<T>> for PerRow<'a, T> {
 
 impl<T: Copy + Debug> PerRow<'_, T> {
     #[inline]
-    fn get(&self, row: usize) -> T {
+    pub(crate) fn get(&self, row: usize) -> T {
         match self.0 {
             Values::All(value) => value,
             Values::Each(values) => values[row],
@@ -105,13 +96,13 @@ impl<T: Copy + Debug> PerRow<'_, T> {
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SampleLogits<'a> {
-    pub(super) temperature: PerRow<'a, f64>,
-    pub(super) top_k: PerRow<'a, usize>,
-    pub(super) top_p: PerRow<'a, f64>,
-    pub(super) min_p: PerRow<'a, f64>,
+    pub(crate) temperature: PerRow<'a, f64>,
+    pub(crate) top_k: PerRow<'a, usize>,
+    pub(crate) top_p: PerRow<'a, f64>,
+    pub(crate) min_p: PerRow<'a, f64>,
     seed: Option<PerRow<'a, u64>>,
-    pub(super) step: PerRow<'a, u64>,
-    pub(super) first_row: u64,
+    pub(crate) step: PerRow<'a, u64>,
+    pub(crate) first_row: u64,
 }
 
 impl Default for SampleLogits<'_> {
@@ -162,17 +153,9 @@ impl<'a> SampleLogits<'a> {
         Self { first_row, ..self }
     }
 
-    /// One index into the last axis of `logits`, for each row.
-    ///
-    /// # Errors
-    /// If an option is out of range, or a row has NaN, `+inf` or only `-inf`. The error names the lowest such row.
-    pub fn draw<'v>(&self, logits: impl Into<View<'v>>) -> Result<ArrayD<usize>> {
-        self.draw_view(logits.into())
-    }
-
     /// Checks the options, and gives the seed.
     #[inline]
-    pub(super) fn checked_seed(&self, rows: usize) -> Result<PerRow<'a, u64>> {
+    pub(crate) fn checked_seed(&self, rows: usize) -> Result<PerRow<'a, u64>> {
         let is_share = |share: &f64| (0.0..=1.0).contains(share);
         let seed = self.seed.map_or_else(|| seed_or_fresh(None).map(PerRow::from), Ok)?;
         self.temperature
@@ -185,38 +168,18 @@ impl<'a> SampleLogits<'a> {
         Ok(seed)
     }
 
-    fn draw_view(&self, logits: View) -> Result<ArrayD<usize>> {
-        operation(|| {
-            let input = Input::new(logits, "logits")?;
-            let seed = self.checked_seed(input.rows())?;
-            if input.fits_f32() {
-                self.draw_as::<f32>(&input, seed)
-            } else {
-                self.draw_as::<f64>(&input, seed)
-            }
-        })
+    #[inline]
+    pub(crate) fn filters(&self, row: usize) -> Filters {
+        let (temperature, top_k) = (self.temperature.get(row), self.top_k.get(row));
+        Filters { temperature, top_k, top_p: self.top_p.get(row), min_p: self.min_p.get(row) }
     }
+}
 
-    fn draw_as<T: Real>(&self, input: &Input, seed: PerRow<u64>) -> Result<ArrayD<usize>> {
-        let mut out = buffer::uninit(input.leading_shape())?;
-        let row_cycles = 600.0 + 1.5 * input.categories as f64;
-        let task_rows = input.tasks(row_cycles).0;
-        let cycles = out.len() as f64 * row_cycles;
-        try_share(out.chunks_mut(task_rows).enumerate(), cycles, |picker: &mut Picker<T>, (task, out)| {
-            for (row, out) in (task * task_rows..).zip(out) {
-                let stream = Stream::new(seed.get(row), self.step.get(row), Purpose::Logits);
-                let number = match seed.0 {
-                    Values::All(_) => self.first_row.wrapping_add(row as u64),
-                    Values::Each(_) => 0,
-                };
-                let (temperature, top_k) = (self.temperature.get(row), self.top_k.get(row));
-                let filters =
-                    Filters { temperature, top_k, top_p: self.top_p.get(row), min_p: self.min_p.get(row) };
-                out.write(picker.pick(input.row(row), filters, |round| stream.bits(number, round))?);
-            }
-            Ok(())
-        })?;
-        // SAFETY: on success, every row's token is written.
-        Ok(unsafe { buffer::into_array(out, input.leading_shape()) })
-    }
+/// One row's options.
+#[derive(Clone, Copy)]
+pub struct Filters {
+    pub temperature: f64,
+    pub top_k: usize,
+    pub top_p: f64,
+    pub min_p: f64,
 }

@@ -5,23 +5,16 @@
 //! earlier ones. Masses are integers, so their sums don't depend on any order.
 
 use super::masses::{BLOCK, ONE, Ranked, block_sums, fill_masses, mass};
-use super::rows::Row;
+use super::options::Filters;
 use super::top_k::{TopK, column_maxima, first_largest};
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::Real;
+use crate::sampling::rows::Row;
 use crate::{Error, Result};
 
-#[derive(Clone, Copy)]
-pub struct Filters {
-    pub temperature: f64,
-    pub top_k: usize,
-    pub top_p: f64,
-    pub min_p: f64,
-}
-
 #[derive(Default)]
-pub struct Picker<T> {
+pub struct TokenSampler<T> {
     copy: Scratch<T>,
     maxima: Vec<T>,
     top_k: TopK<T>,
@@ -29,17 +22,17 @@ pub struct Picker<T> {
     sums: Vec<u64>,
 }
 
-impl<T: Real> Picker<T> {
+impl<T: Real> TokenSampler<T> {
     /// `random` gives 52 bits for each round.
-    pub fn pick(&mut self, row: Row, filters: Filters, random: impl Fn(u64) -> u64) -> Result<usize> {
+    pub fn draw(&mut self, row: Row, filters: Filters, random: impl Fn(u64) -> u64) -> Result<usize> {
         if filters.temperature == 0.0 || filters.top_k == 1 {
-            return first_largest(row, &mut self.copy).ok_or_else(|| fault(row));
+            return first_largest(row, &mut self.copy).ok_or_else(|| row_error(row));
         }
         buffer::reserve(&mut self.masses, row.len())?;
         let logits = row.read_whole(&mut self.copy)?;
         let k = Some(filters.top_k).filter(|k| (1..row.len()).contains(k));
         let largest = column_maxima(logits, k, &mut self.maxima).filter(|largest| largest.is_finite());
-        let largest = largest.ok_or_else(|| fault(row))?;
+        let largest = largest.ok_or_else(|| row_error(row))?;
         checkpoint(logits.len());
         let (logits, indices) = match k {
             Some(k) => self.top_k.select(logits, k, &mut self.maxima)?,
@@ -48,14 +41,14 @@ impl<T: Real> Picker<T> {
         let token = if logits.len() == 1 {
             0
         } else {
-            draw(logits, largest, filters, random, &mut self.masses, &mut self.sums)
+            draw_token(logits, largest, filters, random, &mut self.masses, &mut self.sums)
         };
         Ok(indices.get(token).copied().unwrap_or(token))
     }
 }
 
 #[cold]
-fn fault(row: Row) -> Error {
+fn row_error(row: Row) -> Error {
     match row.find(|logit| logit.is_nan() || logit == f64::INFINITY) {
         Some((index, logit)) => {
             row.error(format_args!("has {logit} at index {index}; a logit must be finite or -inf"))
@@ -64,7 +57,7 @@ fn fault(row: Row) -> Error {
     }
 }
 
-fn draw<T: Real>(
+fn draw_token<T: Real>(
     logits: &[T],
     largest: T,
     filters: Filters,

@@ -4,57 +4,55 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::abreast::draw_rows;
+use super::across_rows::draw_rows;
+use super::job::{Index, Job};
 use super::keys::{self, Limit};
-use super::philox::BATCH;
-use super::rows::Row;
 use super::sort::{Keyed, sort};
-use super::{DrawIndex, Job};
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::{lock, ranges, share};
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Lanes, Simd, dispatch, set_bits};
+use crate::runtime::simd::{Lanes, Real, Simd, dispatch, set_bits};
+use crate::sampling::philox::BATCH;
+use crate::sampling::rows::Row;
+use crate::sampling::tuning::keys::{GROUP, TASK};
 
-/// The categories that go through each stage together.
-const GROUP: usize = 512;
-const TASK: usize = 32 * GROUP;
+const _: () = assert!(GROUP.is_multiple_of(BATCH) && TASK.is_multiple_of(2), "as `Stream::fill` needs");
 
-pub fn draw<T: Real, I: DrawIndex>(job: &Job, out: &mut [MaybeUninit<I>]) -> Result<()> {
+pub fn draw<T: Real, I: Index>(job: &Job, out: &mut [MaybeUninit<I>]) -> Result<()> {
     let (categories, draws) = (job.input.categories as f64, job.count as f64);
-    let by_search = 500.0 + search_cycles(job) + 30.0 * draws;
-    let abreast = 20.0 + categories * (7.0 + 0.3 * draws);
-    draw_rows::<T, I, Worker<T>, false>(job, out, abreast, by_search, |worker, row, out| {
-        for (out, winner) in out.iter_mut().zip(worker.winners(job, row)?) {
-            out.write(I::of(winner.index));
+    let by_selection = 500.0 + selection_cycles(job) + 30.0 * draws;
+    let across = 20.0 + categories * (7.0 + 0.3 * draws);
+    draw_rows::<T, I, SmallestKeys<T>, false>(job, out, across, by_selection, |smallest, row, out| {
+        for (out, drawn) in out.iter_mut().zip(smallest.select(job, row)?) {
+            out.write(I::of(drawn.index));
         }
         Ok(())
     })
 }
 
-fn search_cycles(job: &Job) -> f64 {
+fn selection_cycles(job: &Job) -> f64 {
     3.5 * job.input.categories as f64 + 8.0 * job.count as f64
 }
 
 #[derive(Default)]
-pub(super) struct Worker<T> {
-    search: Search<T>,
+pub struct SmallestKeys<T> {
+    collector: Collector<T>,
     spare: Vec<Keyed>,
 }
 
-impl<T: Real> Worker<T> {
+impl<T: Real> SmallestKeys<T> {
     /// At least `job.count` categories, in the order drawn.
-    pub(super) fn winners(&mut self, job: &Job, row: Row) -> Result<&[Keyed]> {
+    pub fn select(&mut self, job: &Job, row: Row) -> Result<&[Keyed]> {
         for limit in likely_limit::<T>(row, job.count)?.into_iter().chain([Limit::NONE]) {
-            self.search.run(job, row, limit)?;
-            if self.search.found.len() >= job.count {
-                sort(&mut self.search.found, &mut self.spare)?;
-                return Ok(&self.search.found);
+            self.collector.run(job, row, limit)?;
+            if self.collector.found.len() >= job.count {
+                sort(&mut self.collector.found, &mut self.spare)?;
+                return Ok(&self.collector.found);
             }
         }
         Err(row.error(format_args!(
             "has {} positive weights, too few for num_samples={} without replacement",
-            self.search.found.len(),
+            self.collector.found.len(),
             job.count
         )))
     }
@@ -88,42 +86,42 @@ fn likely_limit<T: Real>(row: Row, count: usize) -> Result<Option<Limit>> {
 fn moments_of<S: Simd, T: Real>(weights: &[T]) -> [f64; 3] {
     let (groups, rest) = weights.as_chunks::<16>();
     let rest = S::load_sixteen_partial(rest);
-    let (mut least, mut sum, mut squares) = (rest, rest, rest * rest);
+    let (mut lowest, mut sum, mut squares) = (rest, rest, rest * rest);
     for group in groups {
         let group = S::load_sixteen(group);
-        (least, sum, squares) = (least.min(group), sum + group, group.mul_add(group, squares));
+        (lowest, sum, squares) = (lowest.min(group), sum + group, group.mul_add(group, squares));
     }
-    let has_negative = least.lt(Lanes::zero()).bits() != 0;
+    let has_negative = lowest.lt(Lanes::zero()).bits() != 0;
     [u8::from(has_negative).into(), S::sum_sixteen(sum), S::sum_sixteen(squares)]
 }
 
 /// Collects the smallest keys of a row, or of the parts that one thread takes.
 #[derive(Default)]
-struct Search<T> {
+struct Collector<T> {
     found: Vec<Keyed>,
     weights: Scratch<T>,
     uniforms: Scratch<f64>,
-    admitted_weights: Scratch<f64>,
-    admitted: Scratch<usize>,
+    kept_weights: Scratch<f64>,
+    kept: Scratch<usize>,
 }
 
-impl<T: Real> Search<T> {
+impl<T: Real> Collector<T> {
     /// Finds the `job.count` smallest keys within `limit`, or all that there are, and perhaps more.
     fn run(&mut self, job: &Job, row: Row, limit: Limit) -> Result<()> {
         if row.len() <= TASK {
             return self.collect(job, row, limit, &mut std::iter::once(0..row.len()));
         }
-        let searches = Mutex::new(Vec::new());
+        let collectors = Mutex::new(Vec::new());
         let own = Mutex::new(Some(std::mem::take(self)));
-        share(ranges(row.len(), TASK), search_cycles(job), |parts| {
-            let mut search = lock(&own).take().unwrap_or_default();
-            let outcome = search.collect(job, row, limit, parts);
-            lock(&searches).push(outcome.map(|()| search));
+        share(ranges(row.len(), TASK), selection_cycles(job), |parts| {
+            let mut collector = lock(&own).take().unwrap_or_default();
+            let outcome = collector.collect(job, row, limit, parts);
+            lock(&collectors).push(outcome.map(|()| collector));
         });
-        for search in lock(&searches).drain(..) {
-            let mut search = search?;
-            search.found.append(&mut self.found);
-            *self = search;
+        for collector in lock(&collectors).drain(..) {
+            let mut collector = collector?;
+            collector.found.append(&mut self.found);
+            *self = collector;
         }
         Ok(())
     }
@@ -135,19 +133,22 @@ impl<T: Real> Search<T> {
         mut limit: Limit,
         parts: &mut dyn Iterator<Item = Range<usize>>,
     ) -> Result<()> {
-        let most = job.count.saturating_mul(2);
+        let max_kept = job.count.saturating_mul(2);
         self.found.clear();
-        buffer::reserve(&mut self.found, row.len().min(most.saturating_add(GROUP)))?;
+        buffer::reserve(&mut self.found, row.len().min(max_kept.saturating_add(GROUP)))?;
         for part in parts {
             let mut start = part.start;
             while start < part.end {
                 // Without a limit every key is computed, so one is set as early as possible.
-                let wanted =
-                    if limit.key == u64::MAX { most.clamp(2 * BATCH, GROUP) / BATCH * BATCH } else { GROUP };
+                let wanted = if limit.key == u64::MAX {
+                    max_kept.clamp(2 * BATCH, GROUP) / BATCH * BATCH
+                } else {
+                    GROUP
+                };
                 let group = start..part.end.min(start + wanted);
                 start = group.end;
-                self.admit(job, row, group, limit);
-                if self.found.len() >= most {
+                self.filter(job, row, group, limit);
+                if self.found.len() >= max_kept {
                     limit = Limit::at_key(self.found.select_nth_unstable(job.count - 1).1.key);
                     self.found.truncate(job.count);
                 }
@@ -157,12 +158,12 @@ impl<T: Real> Search<T> {
     }
 
     /// Adds the categories of `group` whose keys are within `limit`.
-    fn admit(&mut self, job: &Job, row: Row, group: Range<usize>, limit: Limit) {
+    fn filter(&mut self, job: &Job, row: Row, group: Range<usize>, limit: Limit) {
         let padded = group.len().next_multiple_of(BATCH);
         let uniforms = self.uniforms.take(padded);
         job.stream.fill(job.row_number(row.index), group.start, uniforms);
         let weights = row.read(group.clone(), &mut self.weights);
-        let (kept_weights, kept) = (self.admitted_weights.take(padded), self.admitted.take(padded));
+        let (kept_weights, kept) = (self.kept_weights.take(padded), self.kept.take(padded));
         let mut len = 0;
         dispatch!(S => {
             for (word, weights) in weights.chunks(64).enumerate() {

@@ -3,26 +3,18 @@
 
 use std::mem::MaybeUninit;
 
-use super::DrawIndex;
-use super::blocks::{BLOCK, Blocks, TASK_BLOCKS};
-use super::philox::{BATCH, Stream};
-use super::rows::Row;
+use super::blocks::{BLOCK, Blocks};
+use super::job::Index;
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::{ranges, share};
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Baseline, Lanes, MAX_LANES, Simd, cold_path, dispatch, prefetch};
+use crate::runtime::simd::{Baseline, Lanes, MAX_LANES, Real, Simd, cold_path, dispatch, prefetch};
+use crate::sampling::philox::{BATCH, Stream};
+use crate::sampling::rows::Row;
+use crate::sampling::tuning::TASK_BLOCKS;
+use crate::sampling::tuning::table::{DRAW_CYCLES, FINE, GROUP, MAX_CACHED, TASK};
 
-/// Rough costs of building the table, for each category, and of a draw.
-pub const CATEGORY_CYCLES: f64 = 6.0;
-pub const DRAW_CYCLES: f64 = 8.0;
-/// Draws go through each stage this many at a time, so that their cache misses overlap.
-const GROUP: usize = 8 * BATCH;
-/// A table of more categories doesn't stay in the nearer caches.
-const MAX_CACHED: usize = 1 << 14;
-/// With this many buckets for each category, few draws pass two thresholds.
-const FINE: usize = 6;
-const TASK: usize = 1 << 14;
+const _: () = assert!(GROUP.is_multiple_of(BATCH) && TASK.is_multiple_of(2), "as `Stream::fill` needs");
 
 #[derive(Default)]
 pub struct Table {
@@ -74,17 +66,14 @@ impl Table {
     }
 
     /// The draws of row number `row`.
-    pub fn draw<I: DrawIndex>(&self, stream: Stream, row: u64, out: &mut [MaybeUninit<I>]) {
+    pub fn draw<I: Index>(&self, stream: Stream, row: u64, out: &mut [MaybeUninit<I>]) {
         let cycles = DRAW_CYCLES * out.len() as f64;
         share(out.chunks_mut(TASK).enumerate(), cycles, |tasks| {
             let (mut uniforms, mut buckets) = ([0.0; GROUP], [0; GROUP]);
             for (task, out) in tasks {
                 for (group, out) in out.chunks_mut(GROUP).enumerate() {
-                    stream.fill(
-                        row,
-                        task * TASK + group * GROUP,
-                        &mut uniforms[..out.len().next_multiple_of(BATCH)],
-                    );
+                    let padded = out.len().next_multiple_of(BATCH);
+                    stream.fill(row, task * TASK + group * GROUP, &mut uniforms[..padded]);
                     let (uniforms, buckets) = (&mut uniforms[..out.len()], &mut buckets[..out.len()]);
                     if self.guide.len() > 2 * self.thresholds.len() {
                         dispatch!(self.invert::<<Baseline as Simd>::F64, I>(uniforms, buckets, out));
@@ -97,7 +86,7 @@ impl Table {
     }
 
     #[inline(always)]
-    fn invert<V: Lanes<Scalar = f64>, I: DrawIndex>(
+    fn invert<V: Lanes<Scalar = f64>, I: Index>(
         &self,
         targets: &mut [f64],
         places: &mut [usize],

@@ -1,0 +1,30 @@
+//! Sizes and rough costs that change no draw. Each names the races in `benchmarks/workloads.py` that it matters to.
+
+/// The work in a task of whole rows: "multinomial 1 of 16, in 65,536 rows".
+pub const TASK_CYCLES: f64 = 50_000.0;
+/// The blocks of weights that a thread sums at a time: "multinomial 1 of 128,256".
+pub const TASK_BLOCKS: usize = 64;
+
+/// The guide table: "multinomial 1,000,000 of 1,000,000" and "multinomial 10,000,000 of 1000".
+pub mod table {
+    /// The cost of building it, for each category, and of a draw.
+    pub const CATEGORY_CYCLES: f64 = 6.0;
+    pub const DRAW_CYCLES: f64 = 8.0;
+    /// Draws go through each stage this many at a time, so that their cache misses overlap.
+    pub const GROUP: usize = 8 * crate::sampling::philox::BATCH;
+    pub const TASK: usize = 1 << 14;
+    /// A table of more categories doesn't stay in the nearer caches.
+    pub const MAX_CACHED: usize = 1 << 14;
+    /// With this many buckets for each category, few draws pass two thresholds.
+    pub const FINE: usize = 6;
+}
+
+/// Selecting and sorting keys: "multinomial 1000 of 1,000,000, without replacement".
+pub mod keys {
+    /// The categories that go through each stage together.
+    pub const GROUP: usize = 512;
+    pub const TASK: usize = 32 * GROUP;
+    /// A longer run is sorted by radix.
+    pub const MAX_INSERTION: usize = 20;
+    pub const MAX_RADIX_BITS: u32 = 11;
+}
