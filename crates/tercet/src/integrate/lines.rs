@@ -1,105 +1,15 @@
-//! The lines of samples in a problem's arrays, and their grouping into strips.
+//! The lines of samples in a problem's arrays, and their grouping into batches.
 
-use std::marker::PhantomData;
-
-use super::Rule;
+use super::operand::{Axes, Operand};
+use super::options::{Arrays, Missing, Mode, Rule};
+use super::problem::Problem;
 use super::steps::Grid;
-use crate::runtime::array::batch::{Axis, Batch, c_strides};
-use crate::runtime::array::buffer;
-use crate::runtime::array::layout::Dims;
+use crate::runtime::array::batch::{Axis, Batch};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::window::Window;
-use crate::{ElementType, Result, View};
+use crate::{Error, Result, View};
 
-/// An array with its integrated axis set apart from the others.
-#[derive(Clone)]
-pub struct Operand<'a> {
-    pub data: *const u8,
-    pub element: ElementType,
-    pub shape: Dims<usize>,
-    pub strides: Dims<isize>,
-    pub samples: usize,
-    pub sample_stride: isize,
-    borrow: PhantomData<&'a [u8]>,
-}
-
-impl<'a> Operand<'a> {
-    pub fn along(view: &View<'a>, axis: usize) -> Self {
-        let (mut shape, mut strides) = (view.shape.clone(), view.strides.clone());
-        let (samples, sample_stride) = (shape.remove(axis), strides.remove(axis));
-        Self {
-            data: view.data,
-            element: view.element,
-            shape,
-            strides,
-            samples,
-            sample_stride,
-            borrow: PhantomData,
-        }
-    }
-
-    pub fn is_complex(&self) -> bool {
-        self.element.part().is_some()
-    }
-
-    pub fn push_axis(&mut self, len: usize, stride: isize) {
-        self.shape.push(len);
-        self.strides.push(stride);
-    }
-
-    pub fn without_first(self) -> Self {
-        Self { data: self.data.wrapping_offset(self.sample_stride), samples: self.samples - 1, ..self }
-    }
-
-    pub fn broadcast_to(self, shape: &[usize]) -> Self {
-        let mut strides: Dims<isize> = shape.iter().map(|_| 0).collect();
-        for (stride, (&len, &own)) in
-            strides.iter_mut().rev().zip(self.shape.iter().zip(&*self.strides).rev())
-        {
-            *stride = if len == 1 { 0 } else { own };
-        }
-        Self { shape: Dims::from_slice(shape), strides, ..self }
-    }
-
-    /// Makes real and imaginary parts a last axis. Gives the same array with the two exchanged.
-    pub fn split_parts(&mut self) -> Option<Self> {
-        self.element = self.element.part()?;
-        let size = self.element.size() as isize;
-        let mut other = Self { data: self.data.wrapping_offset(size), ..self.clone() };
-        self.push_axis(2, size);
-        other.push_axis(2, -size);
-        Some(other)
-    }
-
-    /// Where one panel of y broadcasts against many of x: its mean height, as `samples` equal samples.
-    pub fn mean_of_two<'m>(&self, samples: usize, means: &'m mut Vec<f64>) -> Result<Operand<'m>> {
-        buffer::resize(means, self.shape.iter().product())?;
-        for (mean, line) in means.iter_mut().zip(self.each_line()) {
-            *mean = f64::midpoint(line.get(0, 0), line.get(0, 1));
-        }
-        let (shape, strides) = (self.shape.clone(), c_strides(&self.shape, size_of::<f64>()));
-        let (data, element) = (means.as_ptr().cast(), ElementType::F64);
-        Ok(Operand { data, element, shape, strides, samples, sample_stride: 0, borrow: PhantomData })
-    }
-
-    /// In C order.
-    pub fn each_line(&self) -> impl Iterator<Item = Matrix<'a>> {
-        let batch = Batch::new(&self.shape, [(&self.shape, &self.strides)]);
-        // SAFETY: the batch was built from these axes.
-        (0..batch.len()).map(move |line| unsafe { self.matrix(batch.offsets(line)[0], (1, 0)) })
-    }
-
-    /// # Safety
-    /// `lines`, a count and a stride, start at `offset` and are lines of this array.
-    #[inline]
-    unsafe fn matrix(&self, offset: isize, lines: (usize, isize)) -> Matrix<'a> {
-        let samples = (self.samples, self.sample_stride);
-        // SAFETY: passed on.
-        unsafe { Matrix::from_raw_parts(self.data.wrapping_offset(offset), self.element, lines, samples) }
-    }
-}
-
-/// What a real problem reads: whole arrays, or a strip of each with a line in each row.
+/// What a real problem reads: whole arrays, or a batch of each with a line in each row.
 #[derive(Clone, Copy)]
 pub struct Inputs<A> {
     pub y: A,
@@ -125,17 +35,78 @@ impl<A> Inputs<A> {
     }
 }
 
+impl Problem<'_> {
+    /// # Safety
+    /// The problem was made from these arrays' layouts.
+    pub unsafe fn inputs<'a>(&'a self, arrays: &'a Arrays<View>) -> Inputs<Operand<'a>> {
+        let x = arrays.x.as_ref().map_or(self.options.dx.as_ptr().cast(), |x| x.data);
+        // SAFETY: passed on.
+        let at = |axes: &Axes, data| unsafe { axes.clone().at(data) };
+        let (y, x) = (at(&self.y, arrays.y.data), at(&self.x, x));
+        let mask = self.mask.as_ref().zip(arrays.mask.as_ref()).map(|(axes, mask)| at(axes, mask.data));
+        Inputs { y, x, other_y: None, other_x: None, mask, initial: None, upstream: None }
+    }
+
+    /// Where one panel of y broadcasts against many of x, gives y as many, of its mean height.
+    #[inline]
+    pub fn stretch<'m>(
+        &self,
+        mut inputs: Inputs<Operand<'m>>,
+        means: &'m mut [Vec<f64>; 3],
+    ) -> Result<Inputs<Operand<'m>>> {
+        if self.y.samples <= self.panels {
+            let own = [Some(&mut inputs.y), inputs.other_y.as_mut(), inputs.mask.as_mut()];
+            for (input, means) in own.into_iter().flatten().zip(means) {
+                *input = input.mean_of_two(self.panels + 1, means)?;
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// Names the first sample that repeats one of the parabola's others, if one may.
+    pub fn refuse_repeat(&self, x: Option<&View>, saw_repeat: bool) -> Result<()> {
+        let Some(x) = x.filter(|_| saw_repeat) else { return Ok(()) };
+        let mut x = Operand::along(x, self.axis_of(x));
+        let other = x.split_parts();
+        // A complex x's lines alternate between its parts, as do the other part's.
+        let parts = 1 + usize::from(other.is_some());
+        let lines = x.each_line().zip(other.as_ref().unwrap_or(&x).each_line()).step_by(parts);
+        for (row, parts) in lines.map(<[_; 2]>::from).enumerate() {
+            let grid = |x| Grid { x, other_x: None, panels: self.x.samples - 1, scale: 1.0, unit: [1.0; 2] };
+            let are_same = |from, to| parts.iter().all(|&part| grid(part).between(from, to) == 0.0);
+            let ends_pair =
+                |sample: usize| sample > 1 && (sample.is_multiple_of(2) || sample + 1 == self.x.samples);
+            if let Some(at) =
+                (1..self.x.samples).find(|&at| are_same(at - 1, at) || ends_pair(at) && are_same(at - 2, at))
+            {
+                let row = if self.x.shape.is_empty() { String::new() } else { format!("row {row} ") };
+                let problem =
+                    format!("{row}repeats a value at index {at}; Simpson's rule needs distinct points");
+                return Err(Error::value("x", problem));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Evenly spaced lines.
 #[derive(Clone, Copy)]
-pub struct Strip<'a> {
+pub struct LineBatch<'a> {
     pub inputs: Inputs<Matrix<'a>>,
     /// Has one line if all have the same.
     pub grid: Grid<'a>,
     /// One column for each line.
     pub out: Window<'a>,
+    pub rule: Rule,
+    pub mode: Mode,
+    pub missing: Missing,
 }
 
-impl Strip<'_> {
+impl LineBatch<'_> {
+    pub fn has_gaps(&self) -> bool {
+        self.missing != Missing::Propagate || self.inputs.mask.is_some()
+    }
+
     /// Either one of the lines, or all of them.
     pub fn lines(mut self, lines: std::ops::Range<usize>) -> Self {
         if lines.len() == 1 {
@@ -149,45 +120,41 @@ impl Strip<'_> {
 /// Every line of a real problem, with its place in the result.
 pub struct Lines<'a> {
     inputs: &'a Inputs<Operand<'a>>,
-    out: &'a Operand<'a>,
-    pub rule: Rule,
-    unit: [f64; 2],
-    /// Strips run along this axis. Strides are in the order of [`Inputs`], and then the result's.
+    out: &'a Operand<'a, *mut u8>,
+    pub problem: &'a Problem<'a>,
+    /// Batches run along this axis. Strides are in the order of [`Inputs`], and then the result's.
     inner: Axis<ARRAYS>,
     outer: Batch<ARRAYS>,
     /// Whether neighbouring lines lie closer than neighbouring samples.
     are_interleaved: bool,
 }
 
-// SAFETY: the inputs are shared borrows of plain numbers, and strips write to separate places.
+// SAFETY: the inputs are shared borrows of plain numbers, and batches write to separate places.
 unsafe impl Sync for Lines<'_> {}
 
 impl<'a> Lines<'a> {
     /// # Safety
     /// The inputs broadcast to the shape of `out`, which is writable for `'a`.
-    pub unsafe fn new(inputs: &'a Inputs<Operand<'a>>, out: &'a Operand, rule: Rule, unit: [f64; 2]) -> Self {
+    pub unsafe fn new(
+        inputs: &'a Inputs<Operand<'a>>,
+        out: &'a Operand<*mut u8>,
+        problem: &'a Problem,
+    ) -> Self {
         let Inputs { y, x, other_y, other_x, mask, initial, upstream } = inputs;
-        debug_assert!(initial.is_none() || upstream.is_none());
-        let arrays = [
-            Some(y),
-            Some(x),
-            other_y.as_ref(),
-            other_x.as_ref(),
-            mask.as_ref(),
-            initial.as_ref().or(upstream.as_ref()),
-            Some(out),
-        ];
-        let layouts =
-            arrays.map(|array| array.map_or((&[][..], &[][..]), |array| (&array.shape, &array.strides)));
+        assert!(initial.is_none() || upstream.is_none());
+        let of = |input: Option<&'a Operand>| input.map_or((&[][..], &[][..]), Operand::lines);
+        let (other_y, other_x, mask) = (of(other_y.as_ref()), of(other_x.as_ref()), of(mask.as_ref()));
+        let extra = of(initial.as_ref().or(upstream.as_ref()));
+        let layouts = [y.lines(), x.lines(), other_y, other_x, mask, extra, out.lines()];
         let mut outer = Batch::new(&out.shape, layouts);
-        // The closest lines, unless they would make too small a strip.
+        // The closest lines, unless they would make too small a batch.
         let distance = |axis: &Axis<ARRAYS>| axis.strides[usize::from(axis.strides[0] == 0)].unsigned_abs();
         let shortfall = |axis: &Axis<ARRAYS>| 512usize.saturating_sub(axis.len.saturating_mul(y.samples));
         let closest =
             (0..outer.axes.len()).min_by_key(|&a| (shortfall(&outer.axes[a]), distance(&outer.axes[a])));
         let inner = closest.map_or(Axis { len: 1, strides: [0; ARRAYS] }, |axis| outer.axes.remove(axis));
         let are_interleaved = distance(&inner) < y.sample_stride.unsigned_abs();
-        Self { inputs, out, rule, unit, inner, outer, are_interleaved }
+        Self { inputs, out, problem, inner, outer, are_interleaved }
     }
 
     pub fn samples(&self) -> usize {
@@ -200,7 +167,7 @@ impl<'a> Lines<'a> {
         self.inner.len >= 8 && (self.are_interleaved || self.samples() <= short)
     }
 
-    /// Whether the lines of a strip have the same x.
+    /// Whether the lines of a batch have the same x.
     pub fn share_x(&self) -> bool {
         self.inner.strides[1] == 0
     }
@@ -209,24 +176,24 @@ impl<'a> Lines<'a> {
         self.inner.strides[ARRAYS - 1] == self.out.element.size() as isize
     }
 
-    /// An even width of strip, of about `most` lines at most.
-    pub fn width(&self, most: usize) -> usize {
-        self.inner.len.div_ceil(self.inner.len.div_ceil(most)).next_multiple_of(8).min(self.inner.len)
+    /// An even width of batch, of about `max` lines at most.
+    pub fn width(&self, max: usize) -> usize {
+        self.inner.len.div_ceil(self.inner.len.div_ceil(max)).next_multiple_of(8).min(self.inner.len)
     }
 
-    pub fn strips(&self, width: usize) -> usize {
+    pub fn batches(&self, width: usize) -> usize {
         self.outer.len() * self.inner.len.div_ceil(width)
     }
 
     #[inline]
-    pub fn strip(&self, index: usize, width: usize) -> Strip<'a> {
-        assert!(index < self.strips(width));
+    pub fn batch(&self, index: usize, width: usize) -> LineBatch<'a> {
+        assert!(index < self.batches(width));
         let per_run = self.inner.len.div_ceil(width);
         let first = index % per_run * width;
         let lines = width.min(self.inner.len - first);
         let (run, strides) = (self.outer.offsets(index / per_run), self.inner.strides);
         let offset = |array: usize| run[array] + first as isize * strides[array];
-        // SAFETY: the axes were built from these arrays, and the strip ends with its run.
+        // SAFETY: the axes were built from these arrays, and the batch ends with its run.
         let matrix = |array: usize, operand: &Operand<'a>| unsafe {
             operand.matrix(offset(array), (lines, strides[array]))
         };
@@ -241,20 +208,16 @@ impl<'a> Lines<'a> {
             initial: optional(5, &self.inputs.initial),
             upstream: optional(5, &self.inputs.upstream),
         };
-        let grid = Grid {
-            x: inputs.x,
-            other_x: inputs.other_x,
-            panels: self.samples() - 1,
-            scale: 1.0,
-            unit: self.unit,
-        };
+        let (&Problem { rule, mode, options, .. }, panels) = (self.problem, self.samples() - 1);
+        let grid = Grid { x: inputs.x, other_x: inputs.other_x, panels, scale: 1.0, unit: options.unit };
         let out = Window {
-            data: self.out.data.wrapping_offset(offset(ARRAYS - 1)).cast_mut(),
+            data: self.out.data.wrapping_offset(offset(ARRAYS - 1)),
             element: self.out.element,
             row_stride: self.out.sample_stride,
             column_stride: strides[ARRAYS - 1],
             borrow: std::marker::PhantomData,
         };
-        Strip { inputs, grid: if self.share_x() { grid.line(0) } else { grid }, out }
+        let grid = if self.share_x() { grid.line(0) } else { grid };
+        LineBatch { inputs, grid, out, rule, mode, missing: options.missing }
     }
 }

@@ -8,12 +8,11 @@ use num_traits::Num;
 
 use super::steps::{Grid, Steps};
 use crate::runtime::array::buffer::Scratch;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Lanes, Simd, dispatch};
+use crate::runtime::simd::{Lanes, Real, Simd, dispatch};
 
 /// Six times what three samples count for in each panel of a tile.
 #[derive(Clone, Copy)]
-pub struct Shares<'s> {
+pub struct Coefficients<'s> {
     pub left: &'s [f64],
     pub right: &'s [f64],
     pub far: &'s [f64],
@@ -21,8 +20,8 @@ pub struct Shares<'s> {
     pub is_ahead: &'s [f64],
 }
 
-impl Shares<'_> {
-    /// What each sample counts for in all, from the shares of a tile with a margin of 2.
+impl Coefficients<'_> {
+    /// What each sample counts for in all, from the coefficients of a tile with a margin of 2.
     pub fn add_by_sample(self, lines: usize, weights: &mut [f64]) {
         let (Self { left, right, far, is_ahead }, len) = (self, weights.len());
         dispatch!({
@@ -44,24 +43,24 @@ impl Shares<'_> {
 pub struct Parabolas<'a> {
     steps: [Steps; 2],
     values: Scratch<f64>,
-    known: Option<(Grid<'a>, Range<usize>, usize)>,
+    cached: Option<(Grid<'a>, Range<usize>, usize)>,
     /// Whether a pair of panels has had a repeated x.
     pub saw_repeat: bool,
 }
 
 impl<'a> Parabolas<'a> {
-    /// The shares of `panels`, with `margin` more on each side. Those beyond the ends of the line are 0.
-    pub fn tile(&mut self, grid: Grid<'a>, panels: Range<usize>, margin: usize) -> Shares<'_> {
+    /// The coefficients of `panels`, with `margin` more on each side. Those beyond the ends of the line are 0.
+    pub fn tile(&mut self, grid: Grid<'a>, panels: Range<usize>, margin: usize) -> Coefficients<'_> {
         let panels = grid.canonical(panels);
         let len = (panels.len() + 2 * margin) * grid.lines();
         let wanted = Some((grid, panels.clone(), margin));
-        if self.known != wanted {
-            self.known = wanted;
+        if self.cached != wanted {
+            self.cached = wanted;
             self.fill(grid, panels, margin);
         }
         let [left, right, far, is_ahead] =
             std::array::from_fn(|part| &self.values.get()[part * pitch(len)..][..len]);
-        Shares { left, right, far, is_ahead }
+        Coefficients { left, right, far, is_ahead }
     }
 
     fn fill(&mut self, grid: Grid, panels: Range<usize>, margin: usize) {
@@ -91,7 +90,7 @@ impl<'a> Parabolas<'a> {
             ..len.min((grid.panels + margin - panels.start) * lines);
         let out = [left, right, far];
         self.saw_repeat |= if let Some(x) = grid.other_x {
-            // Exchanging a complex x's parts exchanges the shares' parts, so the real one is always wanted.
+            // Exchanging a complex x's parts exchanges the coefficients' parts, so the real one is always wanted.
             let others = &*other.tile(Grid { x, ..grid }, panels, margin + 1);
             let steps: Vec<_> =
                 steps.iter().zip(others).map(|(&own, &other)| Complex64::new(own, other)).collect();
@@ -141,7 +140,7 @@ pub fn ratios<N: Step>(step: N, partner: N) -> [N; 2] {
 
 /// For a panel's outer sample, its pair's middle one, and the far one.
 #[inline(always)]
-fn shares<N: Step>(step: N, partner: N) -> [N; 3] {
+fn coefficients<N: Step>(step: N, partner: N) -> [N; 3] {
     let ([ratio, share], three) = (ratios(step, partner), N::from(3.0));
     [step * (three - share), step * (three + ratio), N::zero() - step * ratio * share]
 }
@@ -163,7 +162,7 @@ fn fit<N: Step>(
         let (step, is_ahead, (before, after)) =
             (own[index], is_ahead[index] != 0.0, (before[index], after[index]));
         let partner = if is_ahead { after } else { before };
-        let [outer, middle, third] = shares(step, partner);
+        let [outer, middle, third] = coefficients(step, partner);
         let (outer, middle) = (part(outer), part(middle));
         (left[index], right[index]) = if is_ahead { (outer, middle) } else { (middle, outer) };
         far[index] = part(third);
@@ -182,7 +181,7 @@ pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], panels: Range<usize>) -> f64 {
         let [outer, middle, far] =
             if is_ahead { [panel, panel + 1, panel + 2] } else { [panel + 1, panel, panel - 1] };
         let (step, partner) = (x[middle].wide() - x[outer].wide(), x[far].wide() - x[middle].wide());
-        let [a, b, c] = if is_ahead { shares(step, partner) } else { shares(-step, -partner) };
+        let [a, b, c] = if is_ahead { coefficients(step, partner) } else { coefficients(-step, -partner) };
         if step == 0.0 || step + partner == 0.0 {
             f64::NAN
         } else {
@@ -193,7 +192,7 @@ pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], panels: Range<usize>) -> f64 {
     let end = first + panels.end.min(y.len() - 2).saturating_sub(first) / 16 * 16;
     let edges: f64 = (panels.start..first).chain(end..panels.end).map(one_panel).sum();
 
-    // Within a whole pair, the far samples' shares can be moved to the panels that touch them, which leaves
+    // Within a whole pair, the far samples' coefficients can be moved to the panels that touch them, which leaves
     // one division for each panel.
     let (mut sums, one) = (S::F64x16::zero(), S::F64x16::of(1.0));
     let is_ahead =

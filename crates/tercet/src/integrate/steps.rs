@@ -7,11 +7,10 @@ use std::ops::Range;
 use crate::ElementType;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::dispatch;
+use crate::runtime::simd::{Real, dispatch};
 
 /// A result that overflows is taken again with x at this scale.
-pub const RESCUE: f64 = 1.0 / (1u128 << 64) as f64;
+pub const OVERFLOW_SCALE: f64 = 1.0 / (1u128 << 64) as f64;
 
 /// The x of some lines, one in each row.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +30,7 @@ impl Grid<'_> {
         self.x.rows()
     }
 
-    /// The grid of one line of a strip.
+    /// The grid of one line of a batch.
     #[inline]
     pub fn line(self, line: usize) -> Self {
         let line = if self.lines() == 1 { 0 } else { line };

@@ -1,4 +1,4 @@
-//! A piece of a strip, laid out in the order of its memory.
+//! A piece of a batch, laid out in the order of its memory.
 
 use std::ops::Range;
 

@@ -15,7 +15,7 @@ template <class N> struct Areas {
     template <class Add> void add(i64 first, i64 end, Add add) const {
 #pragma unroll
         for (int place = 0; place < 4; place++) {
-            if (first + place < end) add(place, rescued([&](double scale) { return area(first + place, scale); }));
+            if (first + place < end) add(place, rescaled([&](double scale) { return area(first + place, scale); }));
         }
     }
 
@@ -28,7 +28,7 @@ template <class N> struct Areas {
 
     N under_parabola(i64 panel, double scale) const {
         // In a total, a pair's first panel has both areas, so that an infinite sample has only one weight.
-        const bool joins = !samples.integrand.is_running;
+        const bool joins = !samples.integrand.is_cumulative;
         if (joins && panel % 2 == 1) return N(0);
         const Parabola<N> own = samples.parabola(panel, scale);
         N outer = own.of_outer(), middle = own.of_middle(), far = own.of_far();
@@ -81,7 +81,7 @@ template <class T> struct Trapezoids {
                 return trapezoid(heights.at(place), heights.at(place + 1), step);
             };
             // Products of floats don't overflow a double.
-            const double value = sizeof(T) == 4 ? area(1.0) : rescued(area);
+            const double value = sizeof(T) == 4 ? area(1.0) : rescaled(area);
             add(place, place < count ? value : 0.0);
         }
     }

@@ -2,47 +2,44 @@
 
 use num_complex::Complex64;
 
-use crate::integrate::running::Keep;
-use crate::integrate::{self, Integral, Missing};
+use crate::integrate::options::{self, Arrays, Missing, Mode, Options};
 use crate::runtime::cuda::Gpu;
 use crate::runtime::cuda::array::DeviceView;
 use crate::runtime::cuda::sums::Scalar;
 use crate::{Error, Result};
 
-/// One of [`Integral`]'s four rules.
+/// One of [`Integral`](crate::Integral)'s four rules.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Rule {
-    /// See [`Integral::trapezoid`].
+    /// See [`Integral::trapezoid`](crate::Integral::trapezoid).
     Trapezoid,
-    /// See [`Integral::cumulative_trapezoid`].
+    /// See [`Integral::cumulative_trapezoid`](crate::Integral::cumulative_trapezoid).
     CumulativeTrapezoid,
-    /// See [`Integral::simpson`].
+    /// See [`Integral::simpson`](crate::Integral::simpson).
     Simpson,
-    /// See [`Integral::cumulative_simpson`].
+    /// See [`Integral::cumulative_simpson`](crate::Integral::cumulative_simpson).
     CumulativeSimpson,
 }
 
 impl Rule {
-    pub(super) fn parts(self) -> (integrate::Rule, Keep) {
+    pub(super) fn parts(self) -> (options::Rule, Mode) {
         match self {
-            Self::Trapezoid => (integrate::Rule::Trapezoid, Keep::Last),
-            Self::CumulativeTrapezoid => (integrate::Rule::Trapezoid, Keep::Every),
-            Self::Simpson => (integrate::Rule::Simpson, Keep::Last),
-            Self::CumulativeSimpson => (integrate::Rule::Simpson, Keep::Every),
+            Self::Trapezoid => (options::Rule::Trapezoid, Mode::Total),
+            Self::CumulativeTrapezoid => (options::Rule::Trapezoid, Mode::Cumulative),
+            Self::Simpson => (options::Rule::Simpson, Mode::Total),
+            Self::CumulativeSimpson => (options::Rule::Simpson, Mode::Cumulative),
         }
     }
 }
 
-/// An [`Integral`] of samples on a GPU, for [`Gpu::integrate`].
+/// An [`Integral`](crate::Integral) of samples on a GPU, for [`Gpu::integrate`].
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct DeviceIntegral<'a> {
-    /// Only its checks may be used, since its arrays are the device's.
-    pub(super) checks: Integral<'a>,
-    y: DeviceView<'a>,
-    x: Option<DeviceView<'a>>,
-    mask: Option<DeviceView<'a>>,
+    pub(super) arrays: Arrays<DeviceView<'a>>,
+    pub(super) options: Options,
+    /// Where one of these is given, `options` has a stand-in.
     dx: Option<DeviceView<'a>>,
     initial: Option<DeviceView<'a>>,
 }
@@ -53,67 +50,68 @@ fn stand_in(number: &DeviceView) -> Complex64 {
 }
 
 impl<'a> DeviceIntegral<'a> {
-    /// See [`Integral::of`].
+    /// See [`Integral::of`](crate::Integral::of).
     pub fn of(y: impl Into<DeviceView<'a>>) -> Self {
-        let y = y.into();
-        Self { checks: Integral::of(y.layout.clone()), y, x: None, mask: None, dx: None, initial: None }
+        let arrays = Arrays { y: y.into(), x: None, mask: None };
+        Self { arrays, options: Options::DEFAULT, dx: None, initial: None }
     }
 
-    /// See [`Integral::x`].
+    /// See [`Integral::x`](crate::Integral::x).
     pub fn x(self, x: impl Into<DeviceView<'a>>) -> Self {
-        let x = x.into();
-        Self { checks: self.checks.x(x.layout.clone()), x: Some(x), dx: None, ..self }
+        Self { arrays: Arrays { x: Some(x.into()), ..self.arrays }, dx: None, ..self }
     }
 
-    /// See [`Integral::dx`].
-    pub fn dx(self, dx: impl Into<Complex64>) -> Self {
-        Self { checks: self.checks.dx(dx), x: None, dx: None, ..self }
+    /// See [`Integral::dx`](crate::Integral::dx).
+    pub fn dx(mut self, dx: impl Into<Complex64>) -> Self {
+        (self.arrays.x, self.dx, self.options.dx[1]) = (None, None, dx.into());
+        self
     }
 
     /// Like [`Self::dx`], from an array of no dimensions.
     pub fn device_dx(self, dx: impl Into<DeviceView<'a>>) -> Self {
         let dx = dx.into();
-        Self { checks: self.checks.dx(stand_in(&dx)), x: None, dx: Some(dx), ..self }
+        let integral = self.dx(stand_in(&dx));
+        Self { dx: Some(dx), ..integral }
     }
 
-    /// See [`Integral::axis`].
+    /// See [`Integral::axis`](crate::Integral::axis).
     pub fn axis(self, axis: isize) -> Self {
-        Self { checks: self.checks.axis(axis), ..self }
+        Self { options: Options { axis, ..self.options }, ..self }
     }
 
-    /// See [`Integral::step_unit`].
+    /// See [`Integral::step_unit`](crate::Integral::step_unit).
     pub fn step_unit(self, numerator: f64, denominator: f64) -> Self {
-        Self { checks: self.checks.step_unit(numerator, denominator), ..self }
+        Self { options: Options { unit: [numerator, denominator], ..self.options }, ..self }
     }
 
     /// See [`Missing`].
     pub fn missing(self, missing: Missing) -> Self {
-        Self { checks: self.checks.missing(missing), ..self }
+        Self { options: Options { missing, ..self.options }, ..self }
     }
 
-    /// See [`Integral::mask`].
+    /// See [`Integral::mask`](crate::Integral::mask).
     pub fn mask(self, mask: impl Into<DeviceView<'a>>) -> Self {
-        let mask = mask.into();
-        Self { checks: self.checks.mask(mask.layout.clone()), mask: Some(mask), ..self }
+        Self { arrays: Arrays { mask: Some(mask.into()), ..self.arrays }, ..self }
     }
 
-    /// See [`Integral::initial`].
-    pub fn initial(self, initial: impl Into<Complex64>) -> Self {
-        Self { checks: self.checks.initial(initial), initial: None, ..self }
+    /// See [`Integral::initial`](crate::Integral::initial).
+    pub fn initial(mut self, initial: impl Into<Complex64>) -> Self {
+        (self.initial, self.options.initial) = (None, Some([initial.into(), Complex64::ZERO]));
+        self
     }
 
     /// Like [`Self::initial`], from an array of no dimensions.
     pub fn device_initial(self, initial: impl Into<DeviceView<'a>>) -> Self {
         let initial = initial.into();
-        Self { checks: self.checks.initial(stand_in(&initial)), initial: Some(initial), ..self }
+        let integral = self.initial(stand_in(&initial));
+        Self { initial: Some(initial), ..integral }
     }
 
     /// Checks that the arrays are on this GPU, and that the numbers are one each.
     pub(super) fn require_on(&self, gpu: &Gpu) -> Result<()> {
-        gpu.input("y", self.y.clone())?;
-        for (argument, view) in
-            [("x", &self.x), ("mask", &self.mask), ("dx", &self.dx), ("initial", &self.initial)]
-        {
+        let Arrays { y, x, mask } = &self.arrays;
+        gpu.input("y", y.clone())?;
+        for (argument, view) in [("x", x), ("mask", mask), ("dx", &self.dx), ("initial", &self.initial)] {
             let Some(view) = view else { continue };
             if gpu.input(argument, view.clone())?.ndim() > 0 && matches!(argument, "dx" | "initial") {
                 return Err(Error::wrong_type(
@@ -127,14 +125,11 @@ impl<'a> DeviceIntegral<'a> {
 
     /// The step, unless there is an `x`.
     pub(super) fn even_step(&self) -> Option<Scalar> {
-        match &self.checks.spacing {
-            integrate::Spacing::Even(points) => Some(scalar(points[1], &self.dx)),
-            integrate::Spacing::Points(_) => None,
-        }
+        self.arrays.x.is_none().then(|| scalar(self.options.dx[1], &self.dx))
     }
 
     pub(super) fn start(&self) -> Option<Scalar> {
-        self.checks.initial.map(|initial| scalar(initial[0], &self.initial))
+        self.options.initial.map(|initial| scalar(initial[0], &self.initial))
     }
 }
 

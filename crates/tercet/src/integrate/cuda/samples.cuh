@@ -5,7 +5,7 @@
 enum Missing : i64 { PROPAGATE, DROP, BRIDGE };
 
 /// A result that overflows is taken again with x at this scale.
-constexpr double RESCUE = 0x1p-64;
+constexpr double OVERFLOW_SCALE = 0x1p-64;
 
 /// The first line of each array.
 struct Integrand {
@@ -19,7 +19,7 @@ struct Integrand {
     Missing missing;
     i64 is_simpson;
     /// Whether each panel's own area matters, and not only their sum.
-    i64 is_running;
+    i64 is_cumulative;
     /// Null, or set to 0 where a parabola has a repeated x.
     u64* has_no_repeat;
 };
@@ -28,10 +28,10 @@ struct Integrand {
 template <class N> inline N trapezoid(N left, N right, N step) { return (left * step + right * step) * N(0.5); }
 
 /// `area(scale)` is the area with x times `scale`.
-template <class Area> inline auto rescued(Area area) {
+template <class Area> inline auto rescaled(Area area) {
     auto value = area(1.0);
     using N = decltype(value);
-    if (!is_finite(value)) value = unless_nan(area(RESCUE) * N(1 / RESCUE), value);
+    if (!is_finite(value)) value = unless_nan(area(OVERFLOW_SCALE) * N(1 / OVERFLOW_SCALE), value);
     return value;
 }
 

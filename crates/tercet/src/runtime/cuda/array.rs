@@ -138,3 +138,12 @@ impl Drop for Pooled {
         let _ = unsafe { self.0.free(self.1) };
     }
 }
+
+#[doc(hidden)]
+impl std::ops::Deref for DeviceView<'_> {
+    type Target = crate::runtime::array::layout::Layout;
+
+    fn deref(&self) -> &Self::Target {
+        &self.layout.layout
+    }
+}

@@ -3,25 +3,18 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Rule;
-use super::dots::{CHAIN, STREAMS, Sums, add_across, add_along, add_along_own, add_level};
-use super::lines::{Lines, Strip};
-use super::steps::{Grid, RESCUE};
+use super::dots::{CHAIN, STREAMS, Sums, add_across, add_along, add_along_own, add_even};
 use super::weights::Weights;
+use crate::integrate::lines::{LineBatch, Lines};
+use crate::integrate::options::Rule;
+use crate::integrate::steps::{Grid, OVERFLOW_SCALE};
+use crate::integrate::tuning::total::{ENOUGH_TASKS, MIN_EVEN_SAMPLES, TASK};
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::array::matrix::{Matrix, Rows};
 use crate::runtime::exec::threads::{ranges, share};
 use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::dispatch;
+use crate::runtime::simd::{Real, dispatch};
 use crate::{ElementType, Result};
-
-/// About this many samples make a task.
-const TASK: usize = 1 << 16;
-/// Lines are cut into segments until there are this many tasks.
-const ENOUGH_TASKS: usize = 128;
-/// From this many evenly spaced samples on, adding them first is faster than weighing each.
-const MIN_LEVEL: usize = 384;
 
 /// Writes every line's integral. Lines have two samples or more. Tells whether Simpson's rule met a repeated x.
 pub fn fill(lines: &Lines) -> Result<bool> {
@@ -33,89 +26,88 @@ pub fn fill(lines: &Lines) -> Result<bool> {
         (false, _) => (TASK / samples).clamp(8, 1024),
     });
     let saw_repeat = AtomicBool::new(false);
-    let strips = lines.strips(width);
-    let least_segment = (TASK / width).max(16 * STREAMS);
-    let segment =
-        samples.div_ceil(ENOUGH_TASKS.div_ceil(strips)).max(least_segment).next_multiple_of(STREAMS);
+    let batches = lines.batches(width);
+    let min_segment = (TASK / width).max(16 * STREAMS);
+    let segment = samples.div_ceil(ENOUGH_TASKS.div_ceil(batches)).max(min_segment).next_multiple_of(STREAMS);
     let segments = samples.div_ceil(segment);
-    let cycles = (strips * width) as f64
+    let cycles = (batches * width) as f64
         * (samples as f64 * if lines.share_x() && width > 1 { 0.6 } else { 1.2 } + 8.0);
 
     if segments == 1 {
-        share(ranges(strips, TASK.div_ceil(width * samples)), cycles, |tasks| {
-            let mut worker = Worker::default();
-            for strip in tasks.flatten().map(|index| lines.strip(index, width)) {
-                store(&strip, worker.areas(lines.rule, &strip, 0..samples, is_across));
+        share(ranges(batches, TASK.div_ceil(width * samples)), cycles, |tasks| {
+            let mut totals = Totals::default();
+            for batch in tasks.flatten().map(|index| lines.batch(index, width)) {
+                store(&batch, totals.areas(&batch, 0..samples, is_across));
             }
-            saw_repeat.fetch_or(worker.weights.saw_repeat(), Ordering::Relaxed);
+            saw_repeat.fetch_or(totals.weights.saw_repeat(), Ordering::Relaxed);
         });
         return Ok(saw_repeat.into_inner());
     }
     let mut parts = Vec::new();
-    buffer::resize(&mut parts, strips * segments * width)?;
+    buffer::resize(&mut parts, batches * segments * width)?;
     share(parts.chunks_exact_mut(width).enumerate(), cycles, |tasks| {
-        let mut worker = Worker::default();
+        let mut totals = Totals::default();
         for (task, part) in tasks {
-            let (strip, start) = (lines.strip(task / segments, width), task % segments * segment);
-            let areas = worker.areas(lines.rule, &strip, start..samples.min(start + segment), is_across);
+            let (batch, start) = (lines.batch(task / segments, width), task % segments * segment);
+            let areas = totals.areas(&batch, start..samples.min(start + segment), is_across);
             part[..areas.len()].copy_from_slice(areas);
         }
-        saw_repeat.fetch_or(worker.weights.saw_repeat(), Ordering::Relaxed);
+        saw_repeat.fetch_or(totals.weights.saw_repeat(), Ordering::Relaxed);
     });
     let mut sums = Sums::default();
     for (index, parts) in parts.chunks_exact(segments * width).enumerate() {
-        let (strip, parts) = (lines.strip(index, width), Rows::new(parts, segments, width, width));
+        let (batch, parts) = (lines.batch(index, width), Rows::new(parts, segments, width, width));
         let ones = [1.0; ENOUGH_TASKS];
         sums.clear(width);
         dispatch!(S => add_across::<S, f64, true>(parts, &ones, &mut sums));
-        store(&strip, &sums.finish(width, 1.0).0[..strip.inputs.y.rows()]);
+        store(&batch, &sums.finish(width, 1.0).0[..batch.inputs.y.rows()]);
     }
     Ok(saw_repeat.into_inner())
 }
 
-fn store(strip: &Strip, areas: &[f64]) {
-    // SAFETY: there is one area for each of the strip's lines, and one task stores them.
-    unsafe { strip.out.store(0, 0, Rows::new(areas, 1, strip.inputs.y.rows(), 0)) };
+fn store(batch: &LineBatch, areas: &[f64]) {
+    // SAFETY: there is one area for each of the batch's lines, and one task stores them.
+    unsafe { batch.out.store(0, 0, Rows::new(areas, 1, batch.inputs.y.rows(), 0)) };
 }
 
 #[derive(Default)]
-struct Worker<'a> {
+struct Totals<'a> {
     weights: Weights<'a>,
     narrow: Scratch<f32>,
     wide: Scratch<f64>,
     sums: Sums,
-    rescued: Sums,
+    rescaled: Sums,
 }
 
-impl<'a> Worker<'a> {
+impl<'a> Totals<'a> {
     /// What `samples` add to each line's integral.
-    fn areas(&mut self, rule: Rule, strip: &Strip<'a>, samples: Range<usize>, is_across: bool) -> &[f64] {
-        let lines = strip.inputs.y.rows();
+    fn areas(&mut self, batch: &LineBatch<'a>, samples: Range<usize>, is_across: bool) -> &[f64] {
+        let (lines, rule) = (batch.inputs.y.rows(), batch.rule);
         let mut sum = |scale, sums: &mut Sums| {
-            let walk = Walk {
+            let segment = Segment {
                 rule,
-                y: strip.inputs.y,
-                grid: Grid { scale, ..strip.grid },
+                y: batch.inputs.y,
+                grid: Grid { scale, ..batch.grid },
                 samples: samples.clone(),
-                is_rough: strip.out.element == ElementType::F32,
+                is_f32_result: batch.out.element == ElementType::F32,
             };
             sums.clear(lines);
-            match (is_across, strip.inputs.y.element().fits_f32()) {
-                (true, true) => walk.across(&mut self.weights, &mut self.narrow, sums),
-                (true, false) => walk.across(&mut self.weights, &mut self.wide, sums),
-                (false, true) => walk.along(&mut self.weights, &mut self.narrow, sums),
-                (false, false) => walk.along(&mut self.weights, &mut self.wide, sums),
+            match (is_across, batch.inputs.y.element().fits_f32()) {
+                (true, true) => segment.across(&mut self.weights, &mut self.narrow, sums),
+                (true, false) => segment.across(&mut self.weights, &mut self.wide, sums),
+                (false, true) => segment.along(&mut self.weights, &mut self.narrow, sums),
+                (false, false) => segment.along(&mut self.weights, &mut self.wide, sums),
             }
         };
         sum(1.0, &mut self.sums);
         let (areas, are_finite) = self.sums.finish(lines, rule.divisor());
         if !are_finite {
-            sum(RESCUE, &mut self.rescued);
-            for (area, &rescued) in
-                areas.iter_mut().zip(&*self.rescued.finish(lines, rule.divisor() * RESCUE).0)
+            sum(OVERFLOW_SCALE, &mut self.rescaled);
+            for (area, &rescaled) in
+                areas.iter_mut().zip(&*self.rescaled.finish(lines, rule.divisor() * OVERFLOW_SCALE).0)
             {
-                if !area.is_finite() && !rescued.is_nan() {
-                    *area = rescued;
+                if !area.is_finite() && !rescaled.is_nan() {
+                    *area = rescaled;
                 }
             }
         }
@@ -123,16 +115,15 @@ impl<'a> Worker<'a> {
     }
 }
 
-struct Walk<'a> {
+struct Segment<'a> {
     rule: Rule,
     y: Matrix<'a>,
     grid: Grid<'a>,
     samples: Range<usize>,
-    /// Whether the result is `f32`.
-    is_rough: bool,
+    is_f32_result: bool,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Segment<'a> {
     fn tiles(&self, len: usize) -> impl Iterator<Item = Range<usize>> {
         let (start, lines) = (self.samples.start, self.y.rows());
         let tiles = ranges(self.samples.len(), len).map(move |part| start + part.start..start + part.end);
@@ -141,8 +132,8 @@ impl<'a> Walk<'a> {
 
     fn along<T: Real>(&self, weights: &mut Weights<'a>, scratch: &mut Scratch<T>, sums: &mut Sums) {
         let (y, (sums, errors)) = (self.y, sums.parts());
-        let together = if self.grid.lines() == 1 { y.rows() } else { 1 };
-        if together == 1
+        let group_len = if self.grid.lines() == 1 { y.rows() } else { 1 };
+        if group_len == 1
             && self.grid.is_plain()
             && let Some((y, x)) = y.in_place::<T>().zip(self.grid.x.in_place::<T>())
         {
@@ -151,20 +142,20 @@ impl<'a> Walk<'a> {
                 .for_each(|tile| dispatch!(S => add_along_own::<S, T>(self.rule, y, x, tile, sums, errors)));
         }
         // Long runs suit the prefetcher, but weights that are used once should stay in the first cache.
-        let is_level = self.rule == Rule::Trapezoid && self.grid.is_even();
+        let is_even_trapezoid = self.rule == Rule::Trapezoid && self.grid.is_even();
         let tile_len = match y.in_place::<T>() {
-            Some(_) if is_level => TASK,
-            Some(_) if together > 1 => 4 * CHAIN,
+            Some(_) if is_even_trapezoid => TASK,
+            Some(_) if group_len > 1 => 4 * CHAIN,
             _ => CHAIN,
         };
-        for (group, lines) in ranges(y.rows(), together).enumerate() {
+        for (group, lines) in ranges(y.rows(), group_len).enumerate() {
             let grid = self.grid.line(group);
             for tile in self.tiles(tile_len) {
                 let y = y.slice_rows(lines.clone()).slice_columns(tile.clone()).read(scratch);
                 let (sums, errors) = (&mut sums[lines.clone()], &mut errors[lines.clone()]);
-                if is_level && y.columns() >= MIN_LEVEL {
+                if is_even_trapezoid && y.columns() >= MIN_EVEN_SAMPLES {
                     let (step, ends) = (grid.between(0, 1), [tile.start == 0, tile.end > grid.panels]);
-                    dispatch!(S => add_level::<S, T>(y, step, ends, self.is_rough, sums, errors));
+                    dispatch!(S => add_even::<S, T>(y, step, ends, self.is_f32_result, sums, errors));
                 } else {
                     let weights = &weights.tile(self.rule, grid, tile.clone())[..tile.len()];
                     dispatch!(S => add_along::<S, T>(y, weights, sums, errors));

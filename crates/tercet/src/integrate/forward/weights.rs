@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Rule;
-use super::simpson::Parabolas;
-use super::steps::{Grid, Steps};
+use crate::integrate::options::Rule;
+use crate::integrate::simpson::Parabolas;
+use crate::integrate::steps::{Grid, Steps};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::simd::{MAX_LANES, dispatch};
 
@@ -13,7 +13,7 @@ pub struct Weights<'a> {
     steps: Steps,
     parabolas: Option<Box<Parabolas<'a>>>,
     weights: Scratch<f64>,
-    known: Option<(Grid<'a>, Range<usize>)>,
+    cached: Option<(Grid<'a>, Range<usize>)>,
 }
 
 impl<'a> Weights<'a> {
@@ -22,8 +22,8 @@ impl<'a> Weights<'a> {
     pub fn tile(&mut self, rule: Rule, grid: Grid<'a>, samples: Range<usize>) -> &[f64] {
         let samples = grid.canonical(samples);
         let wanted = Some((grid, samples.clone()));
-        if self.known != wanted {
-            self.known = wanted;
+        if self.cached != wanted {
+            self.cached = wanted;
             self.fill(rule, grid, samples);
         }
         self.weights.get()

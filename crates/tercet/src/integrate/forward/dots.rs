@@ -2,20 +2,23 @@
 
 use std::ops::Range;
 
-use super::{Rule, simpson};
+use crate::integrate::options::Rule;
+use crate::integrate::simpson;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Rows;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::Real;
 use crate::runtime::simd::{
-    CACHE_LINE, Lanes, MAX_LANES, READ_AHEAD, Simd, Vector, dispatch, fold_each, prefetch, two_sum,
+    CACHE_LINE, Lanes, MAX_LANES, READ_AHEAD, Real, Simd, Vector, dispatch, fold_each, prefetch, two_sum,
 };
 
-/// Along a line, sixteen sums take this many samples between compensated additions: 64 roundings each, of
-/// the 90 that `f64` is allowed.
+/// The roundings in a row that the bound of `1e-14` allows in `f64`: 90.
+pub const MAX_ROUNDINGS: usize = (1e-14 / (f64::EPSILON / 2.0)) as usize;
+/// Along a line, sixteen sums take this many samples between compensated additions.
 pub const CHAIN: usize = 1024;
+const _: () = assert!(CHAIN.is_multiple_of(16) && CHAIN / 16 < MAX_ROUNDINGS);
 /// Across lines, this many rows of samples are read side by side.
 pub const STREAMS: usize = 8;
+const _: () = assert!(STREAMS.is_multiple_of(2), "segments are multiples of it, and split no pair of panels");
 
 /// A running sum for each line, with its rounding error.
 #[derive(Default)]
@@ -73,14 +76,14 @@ pub fn add_along<S: Simd, T: Real>(y: Rows<T>, weights: &[f64], sums: &mut [f64]
     }
 }
 
-/// Like [`add_along`], where each sample weighs two steps, and one if it is among the line's `ends`. If `is_rough`,
+/// Like [`add_along`], where each sample weighs two steps, and one if it is among the line's `ends`. If `is_f32_result`,
 /// groups of four `f32`s are added as such: two roundings, of the three that an `f32` result is allowed.
 #[inline(always)]
-pub fn add_level<S: Simd, T: Real>(
+pub fn add_even<S: Simd, T: Real>(
     y: Rows<T>,
     step: f64,
     ends: [bool; 2],
-    is_rough: bool,
+    is_f32_result: bool,
     sums: &mut [f64],
     errors: &mut [f64],
 ) {
@@ -89,7 +92,7 @@ pub fn add_level<S: Simd, T: Real>(
         let (y, [first_weight, last_weight]) =
             (y.row(line), ends.map(|is_end| if is_end { step } else { weight }));
         add_one(y[0].wide() * first_weight + y[last].wide() * last_weight, sum, error);
-        let (area, lost) = level_area::<S, T>(&y[1..last], weight, T::IS_F32 && is_rough);
+        let (area, lost) = even_area::<S, T>(&y[1..last], weight, T::IS_F32 && is_f32_result);
         if area.is_finite() {
             *error += lost;
             add_one(area, sum, error);
@@ -105,23 +108,23 @@ pub fn add_level<S: Simd, T: Real>(
 
 /// `weight` times the sum of `y`, and its rounding error.
 #[inline(always)]
-fn level_area<S: Simd, T: Real>(y: &[T], weight: f64, is_rough: bool) -> (f64, f64) {
+fn even_area<S: Simd, T: Real>(y: &[T], weight: f64, is_f32_result: bool) -> (f64, f64) {
     let (sixteens, rest) = y.as_chunks::<16>();
     let (quarter, mut area, mut error) = (sixteens.len() / 4, 0.0, 0.0);
     // Memory serves four distant streams faster than one.
-    let (gap, pace) = if quarter >= 128 { (quarter, 1) } else { (1, 4) };
+    let (stream_stride, stride) = if quarter >= 128 { (quarter, 1) } else { (1, 4) };
     let mut sums = S::load_sixteen_partial(rest);
     for sixteen in &sixteens[4 * quarter..] {
         sums = sums + S::load_sixteen(sixteen);
     }
     for first in (0..quarter.max(1)).step_by(CHAIN / 16) {
         for index in first..quarter.min(first + CHAIN / 16) {
-            let at = |stream: usize| &sixteens[stream * gap + index * pace];
+            let at = |stream: usize| &sixteens[stream * stream_stride + index * stride];
             let four = [at(0), at(1), at(2), at(3)];
             for sixteen in four {
-                prefetch_past(sixteen, READ_AHEAD / 4 * pace);
+                prefetch_past(sixteen, READ_AHEAD / 4 * stride);
             }
-            sums = sums + add_four::<S, T>(four, is_rough);
+            sums = sums + add_four::<S, T>(four, is_f32_result);
         }
         add_one(S::sum_sixteen(sums) * weight, &mut area, &mut error);
         sums = Lanes::zero();
@@ -130,8 +133,8 @@ fn level_area<S: Simd, T: Real>(y: &[T], weight: f64, is_rough: bool) -> (f64, f
 }
 
 #[inline(always)]
-fn add_four<S: Simd, T: Real>([a, b, c, d]: [&[T; 16]; 4], is_rough: bool) -> S::F64x16 {
-    if !is_rough {
+fn add_four<S: Simd, T: Real>([a, b, c, d]: [&[T; 16]; 4], is_f32_result: bool) -> S::F64x16 {
+    if !is_f32_result {
         let load = S::load_sixteen::<T>;
         return (load(a) + load(b)) + (load(c) + load(d));
     }

@@ -1,4 +1,4 @@
-//! Running integrals, and whole ones with gaps: panel areas, summed in order without drift.
+//! Cumulative integrals, and whole ones with gaps: panel areas, summed in order without drift.
 //!
 //! A block of panels is summed from zero, and then added to a compensated base. Each value is rounded the
 //! way the next block's base is, so a running integral stays level where areas are zero, and never falls
@@ -7,33 +7,25 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::Missing;
 use super::areas::Areas;
-use super::lines::{Lines, Strip};
-use super::tile::Tile;
+use super::dots::MAX_ROUNDINGS;
+use crate::integrate::lines::{LineBatch, Lines};
+use crate::integrate::options::Mode;
+use crate::integrate::tile::Tile;
+use crate::integrate::tuning::cumulative::{ENOUGH_BATCHES, TILE};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Rows;
 use crate::runtime::array::window::RowsMut;
 use crate::runtime::exec::threads::{lock, ranges, share};
 use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{dispatch, two_sum};
+use crate::runtime::simd::{Real, dispatch, two_sum};
 
-/// The panels in a block: as many roundings, of the 90 that `f64` is allowed.
+/// The panels in a block, each of which costs a rounding.
 const BLOCK: usize = 64;
-/// About this many panels make a tile.
-const TILE: usize = 8192;
-/// Fewer strips than this are shared between threads tile by tile.
-const ENOUGH_STRIPS: usize = 32;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Keep {
-    Every,
-    Last,
-}
+const _: () = assert!(BLOCK < MAX_ROUNDINGS);
 
 /// Writes every line's values. Lines have two samples or more. Tells whether Simpson's rule met a repeated x.
-pub fn fill(lines: &Lines, missing: Missing, keep: Keep) -> bool {
+pub fn fill(lines: &Lines) -> bool {
     let (panels, is_across) = (lines.samples() - 1, lines.go_across(BLOCK));
     let width = lines.width(match (is_across, lines.have_adjacent_results()) {
         (true, true) => 1024,
@@ -41,40 +33,40 @@ pub fn fill(lines: &Lines, missing: Missing, keep: Keep) -> bool {
         (false, _) => (TILE / panels).max(8),
     });
     let tile_panels = (TILE / width).next_multiple_of(if is_across { 2 } else { BLOCK });
-    let (strips, tiles) = (lines.strips(width), panels.div_ceil(tile_panels));
-    let tile = |strip: &Strip, index: usize| {
+    let (batches, tiles) = (lines.batches(width), panels.div_ceil(tile_panels));
+    let tile = |batch: &LineBatch, index: usize| {
         let panels = index * tile_panels..panels.min((index + 1) * tile_panels);
-        Tile { lines: strip.inputs.y.rows(), panels, is_across }
+        Tile { lines: batch.inputs.y.rows(), panels, is_across }
     };
-    let (cycles, saw_repeat) = (3.0 * (strips * width) as f64 * panels as f64, AtomicBool::new(false));
+    let (cycles, saw_repeat) = (3.0 * (batches * width) as f64 * panels as f64, AtomicBool::new(false));
 
-    if strips >= ENOUGH_STRIPS || tiles == 1 {
-        share(ranges(strips, (4 * TILE).div_ceil(width * panels)), cycles, |tasks| {
-            let (mut worker, mut carry) = (Worker::default(), Carry::default());
-            for strip in tasks.flatten().map(|index| lines.strip(index, width)) {
-                for tile in (0..tiles).map(|index| tile(&strip, index)) {
+    if batches >= ENOUGH_BATCHES || tiles == 1 {
+        share(ranges(batches, (4 * TILE).div_ceil(width * panels)), cycles, |tasks| {
+            let (mut scan, mut carry) = (TileScan::default(), Carry::default());
+            for batch in tasks.flatten().map(|index| lines.batch(index, width)) {
+                for tile in (0..tiles).map(|index| tile(&batch, index)) {
                     checkpoint(tile.len());
-                    worker.sum_blocks(lines, missing, &strip, &tile);
-                    worker.take_bases(&strip, &tile, &mut carry);
-                    worker.store(&strip, &tile, keep);
+                    scan.sum_blocks(&batch, &tile);
+                    scan.take_bases(&batch, &tile, &mut carry);
+                    scan.store(&batch, &tile);
                 }
             }
-            saw_repeat.fetch_or(worker.areas.saw_repeat(), Ordering::Relaxed);
+            saw_repeat.fetch_or(scan.areas.saw_repeat(), Ordering::Relaxed);
         });
         return saw_repeat.into_inner();
     }
-    let relays: Vec<Relay> = (0..strips).map(|_| Relay::default()).collect();
-    share(0..strips * tiles, cycles, |tasks| {
-        let mut worker = Worker::default();
+    let chains: Vec<CarryChain> = (0..batches).map(|_| CarryChain::default()).collect();
+    share(0..batches * tiles, cycles, |tasks| {
+        let mut scan = TileScan::default();
         for task in tasks {
-            let (strip, turn) =
-                (lines.strip(task % strips, width), relays[task % strips].turn(task / strips));
-            let tile = tile(&strip, task / strips);
-            worker.sum_blocks(lines, missing, &strip, &tile);
-            turn.take(|carry| worker.take_bases(&strip, &tile, carry));
-            worker.store(&strip, &tile, keep);
+            let (batch, turn) =
+                (lines.batch(task % batches, width), chains[task % batches].turn(task / batches));
+            let tile = tile(&batch, task / batches);
+            scan.sum_blocks(&batch, &tile);
+            turn.take(|carry| scan.take_bases(&batch, &tile, carry));
+            scan.store(&batch, &tile);
         }
-        saw_repeat.fetch_or(worker.areas.saw_repeat(), Ordering::Relaxed);
+        saw_repeat.fetch_or(scan.areas.saw_repeat(), Ordering::Relaxed);
     });
     saw_repeat.into_inner()
 }
@@ -86,33 +78,33 @@ struct Carry {
     errors: Vec<f64>,
 }
 
-/// Hands a strip's carry from tile to tile. Tiles are claimed in order, so the wait is short.
+/// Hands a batch's carry from tile to tile. Tiles are claimed in order, so the wait is short.
 #[derive(Default)]
-struct Relay {
+struct CarryChain {
     next: AtomicUsize,
     carry: Mutex<Carry>,
 }
 
 struct Turn<'r> {
-    relay: &'r Relay,
+    chain: &'r CarryChain,
     number: usize,
 }
 
-impl Relay {
+impl CarryChain {
     fn turn(&self, number: usize) -> Turn<'_> {
-        Turn { relay: self, number }
+        Turn { chain: self, number }
     }
 }
 
 impl Turn<'_> {
     fn take(self, advance: impl FnOnce(&mut Carry)) {
         self.wait();
-        advance(&mut lock(&self.relay.carry));
+        advance(&mut lock(&self.chain.carry));
     }
 
     fn wait(&self) {
         for spins in 0u64.. {
-            match self.relay.next.load(Ordering::Acquire) {
+            match self.chain.next.load(Ordering::Acquire) {
                 next if next == self.number => return,
                 _ if spins < 200 => std::hint::spin_loop(),
                 _ => std::thread::yield_now(),
@@ -125,12 +117,12 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.wait();
-        self.relay.next.store(self.number + 1, Ordering::Release);
+        self.chain.next.store(self.number + 1, Ordering::Release);
     }
 }
 
 #[derive(Default)]
-struct Worker<'a> {
+struct TileScan<'a> {
     areas: Areas<'a>,
     values: Scratch<f64>,
     copy: Scratch<f64>,
@@ -138,12 +130,12 @@ struct Worker<'a> {
     bases: Vec<f64>,
 }
 
-impl<'a> Worker<'a> {
+impl<'a> TileScan<'a> {
     /// Leaves each block's running sums from zero.
-    fn sum_blocks(&mut self, lines: &Lines, missing: Missing, strip: &Strip<'a>, tile: &Tile) {
+    fn sum_blocks(&mut self, batch: &LineBatch<'a>, tile: &Tile) {
         let (values, pitch) = (self.values.take(tile.len()), tile.pitch());
         for may_overflow in [false, true] {
-            self.areas.fill(lines.rule, missing, may_overflow, strip, tile, values);
+            self.areas.fill(may_overflow, batch, tile, values);
             let mut are_finite = true;
             for run in values.chunks_exact_mut(tile.len() / tile.runs()) {
                 if pitch == 1 {
@@ -160,13 +152,13 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn take_bases(&mut self, strip: &Strip, tile: &Tile, Carry { sums, errors }: &mut Carry) {
+    fn take_bases(&mut self, batch: &LineBatch, tile: &Tile, Carry { sums, errors }: &mut Carry) {
         if tile.panels.start == 0 {
             for values in [&mut *sums, errors] {
                 values.clear();
                 values.resize(tile.lines, 0.0);
             }
-            strip.inputs.initial.iter().for_each(|initial| initial.transposed().copy_to(sums, tile.lines));
+            batch.inputs.initial.iter().for_each(|initial| initial.transposed().copy_to(sums, tile.lines));
         }
         let (pitch, blocks) = (tile.pitch(), tile.panels.len().div_ceil(BLOCK));
         self.bases.resize(2 * blocks * tile.lines, 0.0);
@@ -188,16 +180,16 @@ impl<'a> Worker<'a> {
         });
     }
 
-    fn store(&mut self, strip: &Strip, tile: &Tile, keep: Keep) {
+    fn store(&mut self, batch: &LineBatch, tile: &Tile) {
         let len = tile.panels.len();
-        let (skipped, first) = match keep {
-            Keep::Every => (0, tile.panels.start + usize::from(strip.inputs.initial.is_some())),
-            Keep::Last if tile.panels.end == strip.grid.panels => (len - 1, 0),
-            Keep::Last => return,
+        let (skipped, first) = match batch.mode {
+            Mode::Cumulative => (0, tile.panels.start + usize::from(batch.inputs.initial.is_some())),
+            Mode::Total if tile.panels.end == batch.grid.panels => (len - 1, 0),
+            Mode::Total => return,
         };
         let (panels, lines) = (first..first + len - skipped, 0..tile.lines);
         let (out, rows, columns) =
-            if tile.is_across { (strip.out, panels, lines) } else { (strip.out.transposed(), lines, panels) };
+            if tile.is_across { (batch.out, panels, lines) } else { (batch.out.transposed(), lines, panels) };
         let (values, row_len) =
             (&self.values.get()[..tile.len()], if tile.is_across { tile.lines } else { len });
         // SAFETY: the result has a value for each of these lines and panels, and they are this tile's alone.
@@ -220,9 +212,9 @@ impl<'a> Worker<'a> {
                 );
             }
         }
-        if let Some(initial) = strip.inputs.initial.filter(|_| tile.panels.start == 0) {
+        if let Some(initial) = batch.inputs.initial.filter(|_| tile.panels.start == 0) {
             // SAFETY: with an initial value, the result has a place for it on each line.
-            unsafe { strip.out.store(0, 0, initial.transposed().read(&mut self.values)) };
+            unsafe { batch.out.store(0, 0, initial.transposed().read(&mut self.values)) };
         }
     }
 }

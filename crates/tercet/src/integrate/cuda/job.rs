@@ -1,0 +1,136 @@
+//! One checked call, and its forward pass.
+
+use super::integral::{DeviceIntegral, Rule};
+use crate::integrate::operand::{Axes, Operand};
+use crate::integrate::options::{self, Missing, Mode};
+use crate::integrate::problem::Problem;
+use crate::runtime::array::batch::Batch;
+use crate::runtime::cuda::array::{DeviceArray, DeviceView};
+use crate::runtime::cuda::compiler::sources;
+use crate::runtime::cuda::packed::{ABSENT, Line};
+use crate::runtime::cuda::sums::{Lines, SUMS, Scalar, Terms, Wanted};
+use crate::runtime::cuda::{Alarm, Gpu, require_type};
+use crate::runtime::exec::operation;
+use crate::{ElementType, Result};
+
+sources! {
+    pub SAMPLES = "integrate/cuda/samples.cuh", SUMS;
+    AREAS = "integrate/cuda/areas.cu", SAMPLES;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Integrand {
+    y: Line,
+    pub x: Line,
+    mask: Line,
+    pub dx: Scalar,
+    panels: usize,
+    unit: [f64; 2],
+    missing: u64,
+    is_simpson: u64,
+    is_cumulative: u64,
+    has_no_repeat: u64,
+}
+
+pub struct Job<'a> {
+    pub gpu: &'a Gpu<'a>,
+    pub problem: Problem<'a>,
+    /// y, x and the mask.
+    pub inputs: [Option<Operand<'a, u64>>; 3],
+    x: Option<&'a DeviceView<'a>>,
+    pub integrand: Integrand,
+    /// For Simpson's rules with `x`.
+    alarm: Option<Alarm>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(gpu: &'a Gpu, rule: Rule, integral: &'a DeviceIntegral, result: ElementType) -> Result<Self> {
+        integral.require_on(gpu)?;
+        let DeviceIntegral { arrays, options, .. } = integral;
+        let ((rule, mode), step) = (rule.parts(), integral.even_step());
+        let problem = Problem::new(arrays.layouts(), options, rule, mode, result)?;
+        // SAFETY: each array gets its own layout.
+        let at = |axes: &Axes, view: &DeviceView| unsafe { axes.clone().at(view.layout.data as u64) };
+        let mask = problem.mask.as_ref().zip(arrays.mask.as_ref()).map(|(axes, mask)| at(axes, mask));
+        let inputs = [Some(at(&problem.y, &arrays.y)), arrays.x.as_ref().map(|x| at(&problem.x, x)), mask];
+        let [y, x, mask] = inputs.each_ref().map(|input| input.as_ref().map(first_line).unwrap_or_default());
+        let is_simpson = rule == options::Rule::Simpson;
+        let alarm = (is_simpson && step.is_none()).then(|| gpu.alarm("Simpson's rule with x")).transpose()?;
+        let integrand = Integrand {
+            y,
+            x,
+            mask,
+            dx: step.unwrap_or_default(),
+            panels: problem.panels,
+            unit: options.unit,
+            missing: options.missing as u64,
+            is_simpson: is_simpson.into(),
+            is_cumulative: (mode == Mode::Cumulative).into(),
+            has_no_repeat: alarm.as_ref().map_or(0, Alarm::address),
+        };
+        Ok(Self { gpu, problem, inputs, x: arrays.x.as_ref(), integrand, alarm })
+    }
+
+    fn areas(&self, is_complex: bool) -> Terms<Integrand> {
+        let Problem { options, mask, y, panels, rule, .. } = &self.problem;
+        let is_like_y = |input: &Operand<u64>| input.element == y.element && input.samples == panels + 1;
+        let is_plain = *rule == options::Rule::Trapezoid
+            && options.missing == Missing::Propagate
+            && mask.is_none()
+            && options.unit == [1.0; 2]
+            && self.inputs.iter().flatten().all(is_like_y);
+        let name = match y.element {
+            _ if is_complex => "Areas<Complex>",
+            ElementType::F32 if is_plain => "Trapezoids<float>",
+            ElementType::F64 if is_plain => "Trapezoids<double>",
+            _ => "Areas<double>",
+        };
+        Terms { source: &AREAS, name, is_complex, arguments: self.integrand }
+    }
+
+    pub fn refuse_repeat(&self) -> Result<()> {
+        match (&self.alarm, self.x) {
+            (Some(alarm), Some(x)) if alarm.wait()?.is_some() => self
+                .gpu
+                .inspect(&x.layout, |copy| operation(|| self.problem.refuse_repeat(Some(&copy), true))),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn first_line(operand: &Operand<u64>) -> Line {
+    Line::new(operand.data, operand.element, operand.samples, operand.sample_stride)
+}
+
+impl Gpu<'_> {
+    /// Applies a rule. `result` is a real or complex type of `F32` or `F64`. Simpson's rules with `x` wait for the
+    /// GPU, to report a repeated value.
+    pub fn integrate(
+        &self,
+        rule: Rule,
+        integral: &DeviceIntegral,
+        result: ElementType,
+    ) -> Result<DeviceArray> {
+        require_type(
+            result,
+            &[ElementType::F32, ElementType::F64, ElementType::ComplexF32, ElementType::ComplexF64],
+        )?;
+        let job = Job::new(self, rule, integral, result)?;
+        let (problem, out) = (&job.problem, self.result(&job.problem.shape, result)?);
+        if out.len() == 0 {
+            return Ok(out);
+        }
+        let wanted =
+            if problem.mode == Mode::Cumulative { Wanted::Running(integral.start()) } else { Wanted::Total };
+        let (places, skipped) = problem.along_panels(out.layout().layout);
+        // SAFETY: the result's own layout.
+        let places = unsafe { places.at(out.address().wrapping_add_signed(skipped as i64)) };
+        let [y, x, mask] = job.inputs.each_ref().map(|input| input.as_ref().map_or(ABSENT, Operand::lines));
+        let batch = Batch::new(&places.shape, [y, x, mask, places.lines()]);
+        let lines = Lines { places: batch, len: problem.panels, stride: problem.y.sample_stride };
+        // SAFETY: the shapes were checked, and `out` has the result's.
+        unsafe { self.sum(job.areas(result.part().is_some()), &lines, wanted, first_line(&places)) }?;
+        job.refuse_repeat().map(|()| out)
+    }
+}

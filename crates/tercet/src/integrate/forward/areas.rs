@@ -1,0 +1,173 @@
+//! The area of each panel in a tile.
+
+use crate::integrate::gaps::{flag_missing, is_present};
+use crate::integrate::lines::LineBatch;
+use crate::integrate::options::{Missing, Rule};
+use crate::integrate::simpson::{Coefficients, Parabolas};
+use crate::integrate::steps::{Grid, OVERFLOW_SCALE, Steps};
+use crate::integrate::tile::Tile;
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::matrix::Rows;
+use crate::runtime::simd::{Lanes, MAX_LANES, Simd, dispatch, kept_if, set_bits};
+
+#[derive(Default)]
+pub struct Areas<'a> {
+    samples: Scratch<f64>,
+    steps: Steps,
+    parabolas: Parabolas<'a>,
+    gaps: Gaps,
+    rescaled: Vec<f64>,
+}
+
+impl<'a> Areas<'a> {
+    pub fn saw_repeat(&self) -> bool {
+        self.parabolas.saw_repeat
+    }
+
+    /// If `may_overflow`, those that aren't finite are taken again at a smaller scale.
+    pub fn fill(&mut self, may_overflow: bool, batch: &LineBatch<'a>, tile: &Tile, out: &mut [f64]) {
+        self.fill_at(1.0, batch, tile, out);
+        if may_overflow {
+            let mut rescaled = std::mem::take(&mut self.rescaled);
+            rescaled.resize(out.len(), 0.0);
+            self.fill_at(OVERFLOW_SCALE, batch, tile, &mut rescaled);
+            for (area, rescaled) in out.iter_mut().zip(&rescaled) {
+                if !area.is_finite() && !rescaled.is_nan() {
+                    *area = rescaled / OVERFLOW_SCALE;
+                }
+            }
+            self.rescaled = rescaled;
+        }
+    }
+
+    fn fill_at(&mut self, scale: f64, batch: &LineBatch<'a>, tile: &Tile, out: &mut [f64]) {
+        let (grid, margin, pitch) =
+            (Grid { scale, ..batch.grid }, usize::from(batch.rule == Rule::Simpson), tile.pitch());
+        let samples = self.samples.take(tile.samples_len(margin));
+        let in_place = tile.samples_in_place(batch.inputs.y, margin).filter(|_| !batch.has_gaps());
+        if in_place.is_none() {
+            tile.copy_samples(batch.inputs.y, margin, samples);
+        }
+        let run_len = samples.len() / tile.runs();
+        let runs = in_place.unwrap_or(Rows::new(samples, tile.runs(), run_len, run_len));
+        let mut steps: &[f64] = &[];
+        for (run, out) in out.chunks_exact_mut(out.len() / tile.runs()).enumerate() {
+            let y = runs.row(run);
+            let own = if tile.is_across { grid } else { grid.line(run) };
+            let is_broadcast = own.lines() < pitch;
+            if batch.rule == Rule::Simpson {
+                let coefficients = self.parabolas.tile(own, tile.panels.clone(), 0);
+                dispatch!(under_parabolas(y, pitch, coefficients, is_broadcast, out));
+                continue;
+            }
+            if run == 0 || grid.lines() > 1 {
+                steps = self.steps.tile(own, tile.panels.clone(), 0);
+            }
+            dispatch!(trapezoids(y, pitch, steps, is_broadcast, out));
+        }
+        if batch.has_gaps() {
+            self.gaps.fixup(&LineBatch { grid, ..*batch }, tile, samples, out);
+        }
+    }
+}
+
+/// If `is_broadcast`, each step serves `pitch` lines.
+#[inline(always)]
+fn trapezoids(y: &[f64], pitch: usize, steps: &[f64], is_broadcast: bool, out: &mut [f64]) {
+    #[inline(always)]
+    fn run(y: &[f64], pitch: usize, step: impl Fn(usize) -> f64, out: &mut [f64]) {
+        let (left, right) = (&y[..out.len()], &y[pitch..][..out.len()]);
+        for (index, area) in out.iter_mut().enumerate() {
+            *area = trapezoid(left[index], right[index], step(index));
+        }
+    }
+    if is_broadcast {
+        for (panel, (out, &step)) in out.chunks_exact_mut(pitch).zip(steps).enumerate() {
+            run(&y[panel * pitch..], pitch, |_| step, out);
+        }
+    } else {
+        let steps = &steps[..out.len()];
+        run(y, pitch, |index| steps[index], out);
+    }
+}
+
+/// Adding the heights first could overflow, and halving the step first could round it.
+#[inline(always)]
+fn trapezoid(left: f64, right: f64, step: f64) -> f64 {
+    (left * step + right * step) * 0.5
+}
+
+/// `y` has one more sample on each side. If `is_broadcast`, each coefficient serves `pitch` lines.
+#[inline(always)]
+fn under_parabolas(y: &[f64], pitch: usize, coefficients: Coefficients, is_broadcast: bool, out: &mut [f64]) {
+    #[inline(always)]
+    fn run(y: &[f64], pitch: usize, coefficients: impl Fn(usize) -> [f64; 4], out: &mut [f64]) {
+        let len = out.len();
+        let (before, start) = (&y[..len], &y[pitch..][..len]);
+        let (end, after) = (&y[2 * pitch..][..len], &y[3 * pitch..][..len]);
+        for (index, area) in out.iter_mut().enumerate() {
+            let ([left, right, far, is_ahead], before, after) =
+                (coefficients(index), before[index], after[index]);
+            let third = if is_ahead != 0.0 { after } else { before };
+            *area = (left * start[index] + right * end[index] + far * third) * (1.0 / 6.0);
+        }
+    }
+    let len = if is_broadcast { out.len() / pitch } else { out.len() };
+    let (left, right) = (&coefficients.left[..len], &coefficients.right[..len]);
+    let (far, is_ahead) = (&coefficients.far[..len], &coefficients.is_ahead[..len]);
+    let at = |index: usize| [left[index], right[index], far[index], is_ahead[index]];
+    if is_broadcast {
+        for (panel, out) in out.chunks_exact_mut(pitch).enumerate() {
+            let coefficients = at(panel);
+            run(&y[panel * pitch..], pitch, |_| coefficients, out);
+        }
+    } else {
+        run(y, pitch, at, out);
+    }
+}
+
+/// Drops the panels that touch missing samples, and bridges each gap at its far side.
+#[derive(Default)]
+struct Gaps {
+    /// 1 for each missing sample of the tile.
+    flags: Scratch<f64>,
+    copy: Scratch<f64>,
+}
+
+impl Gaps {
+    /// `samples` are the tile's, without a margin.
+    fn fixup(&mut self, batch: &LineBatch, tile: &Tile, samples: &[f64], areas: &mut [f64]) {
+        let flags = self.flags.take(samples.len() + MAX_LANES);
+        flag_missing(batch, tile, 0, samples, flags, &mut self.copy);
+
+        let (pitch, run_len) = (tile.pitch(), samples.len() / tile.runs());
+        for (run, areas) in areas.chunks_exact_mut(run_len - pitch).enumerate() {
+            let (starts, ends) = (&flags[run * run_len..], &flags[run * run_len + pitch..]);
+            dispatch!({
+                for ((area, start), end) in areas.iter_mut().zip(starts).zip(ends) {
+                    *area = kept_if(start + end == 0.0, *area);
+                }
+            });
+            if batch.missing != Missing::Bridge {
+                continue;
+            }
+            dispatch!(S => {
+                for first in (0..areas.len()).step_by(16) {
+                    let load = <S as Simd>::F64x16::load;
+                    let last_of_gap = load(&ends[first..]).lt(load(&starts[first..])).bits();
+                    for index in set_bits(last_of_gap).map(|bit| first + bit).filter(|&index| index < run_len - pitch) {
+                        let (line, offset) = if tile.is_across { (index % pitch, index / pitch) } else { (run, index) };
+                        areas[index] = bridge(batch, line, tile.panels.start + offset + 1);
+                    }
+                }
+            });
+        }
+    }
+}
+
+/// The area from a line's last sample before a gap, if it has one, to the sample `end` after it.
+fn bridge(batch: &LineBatch, line: usize, end: usize) -> f64 {
+    let y = batch.inputs.y;
+    let Some(start) = (0..end - 1).rfind(|&sample| is_present(batch, line, sample)) else { return 0.0 };
+    trapezoid(y.get(line, start), y.get(line, end), batch.grid.line(line).between(start, end))
+}

@@ -1,0 +1,118 @@
+//! What a call was given, on the CPU or on a GPU.
+
+use std::ops::Deref;
+
+use num_complex::Complex64;
+
+use crate::runtime::array::layout::Layout;
+use crate::{Error, Result};
+
+/// What a gradient is taken with respect to.
+///
+/// ```
+/// # use tercet::*;
+/// let slope = Integral::of(&[1, 3]).dx(0.5).trapezoid_backward::<f64>(Variable::Spacing, &ndarray::arr0(1.0))?;
+/// assert_eq!(slope[[]], 2.0);
+/// # Ok::<(), tercet::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Variable {
+    /// The samples. The gradient has the shape of `y`.
+    Y,
+    /// `x`, with a gradient of its shape, or else `dx`, with one of no dimensions.
+    Spacing,
+}
+
+/// What a NaN in `y` does to the trapezoidal rules.
+///
+/// ```
+/// # use tercet::*;
+/// let integral = Integral::of(&[2.0, 4.0, f64::NAN, 10.0]);
+/// assert_eq!(integral.clone().missing(Missing::Drop).trapezoid::<f64>()?[[]], 3.0);
+/// assert_eq!(integral.missing(Missing::Bridge).trapezoid::<f64>()?[[]], 17.0);
+/// # Ok::<(), tercet::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Missing {
+    /// It makes the integral NaN. Masked samples are dropped.
+    #[default]
+    Propagate,
+    /// Each panel that touches it counts for nothing.
+    Drop,
+    /// One panel joins its valid neighbours. A running value waits until the far side.
+    Bridge,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rule {
+    Trapezoid,
+    Simpson,
+}
+
+impl Rule {
+    /// Weights are kept this many times too large, since dividing could round subnormal steps.
+    pub fn divisor(self) -> f64 {
+        if self == Self::Trapezoid { 2.0 } else { 6.0 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Total,
+    Cumulative,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Arrays<A> {
+    pub y: A,
+    pub x: Option<A>,
+    pub mask: Option<A>,
+}
+
+impl<A: Deref<Target = Layout>> Arrays<A> {
+    pub fn layouts(&self) -> Arrays<&Layout> {
+        Arrays { y: &self.y, x: self.x.as_deref(), mask: self.mask.as_deref() }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// Without an x: the points 0 and `dx`, whose one step serves every panel.
+    pub dx: [Complex64; 2],
+    pub axis: isize,
+    pub unit: [f64; 2],
+    pub missing: Missing,
+    /// The value, and a zero.
+    pub initial: Option<[Complex64; 2]>,
+}
+
+impl Options {
+    pub const DEFAULT: Self = Self {
+        dx: [Complex64::ZERO, Complex64::ONE],
+        axis: -1,
+        unit: [1.0; 2],
+        missing: Missing::Propagate,
+        initial: None,
+    };
+
+    pub fn has_complex_initial(&self) -> bool {
+        self.initial.is_some_and(|initial| initial[0].im != 0.0)
+    }
+
+    pub fn check(&self, rule: Rule, mode: Mode, has_mask: bool) -> Result<()> {
+        if rule == Rule::Simpson && (has_mask || self.missing != Missing::Propagate) {
+            Err(Error::value(
+                if has_mask { "mask" } else { "missing" },
+                "goes only with the trapezoidal rules",
+            ))
+        } else if mode == Mode::Total && self.initial.is_some() {
+            Err(Error::value("initial", "goes only with the cumulative rules"))
+        } else if !self.unit.iter().all(|part| part.is_normal() && *part > 0.0) {
+            Err(Error::value("step_unit", format!("must be positive and finite, not {:?}", self.unit)))
+        } else {
+            Ok(())
+        }
+    }
+}
