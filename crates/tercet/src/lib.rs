@@ -9,6 +9,8 @@ mod runtime;
 mod sampling;
 
 pub use distance::{ComputeMode, Distances, Gradients, Metric, Nearest, Within};
+#[doc(hidden)]
+pub use distance::{Formula, Parameter, Properties};
 pub use error::{Error, Result};
 pub use integrate::{Area, Integral, Missing, Variable};
 pub use runtime::array::{view::View, view_mut::ViewMut};

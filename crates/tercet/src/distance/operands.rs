@@ -1,11 +1,10 @@
 //! The two sides of a distance computation, with their shapes checked.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
-use super::matrix::Form;
 use crate::runtime::array::batch::{Batch, broadcast};
 use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::layout::Dims;
+use crate::runtime::array::layout::{Dims, Layout};
 use crate::runtime::array::matrix::{Matrix, Rows};
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::exec::watch::checkpoint;
@@ -19,10 +18,29 @@ pub struct Size {
     pub width: usize,
 }
 
+/// A row of x and a row of y.
+#[derive(Debug, Clone, Copy)]
+pub struct Entry {
+    pub row: usize,
+    pub column: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Full,
+    /// The entries above the diagonal, row after row. Both operands are the same.
+    Condensed,
+}
+
+/// Where the pair of `row` and a later `column` lies in the condensed form of `side` rows.
+#[inline]
+pub fn condensed_place(side: usize, row: usize, column: usize) -> usize {
+    row * (2 * side - row - 1) / 2 + (column - row - 1)
+}
+
+/// The checked shapes of x and y, wherever they lie.
 #[derive(Clone)]
-pub struct Operands<'a> {
-    x: View<'a>,
-    y: View<'a>,
+pub struct Shapes {
     batch: Batch<2>,
     pub batch_shape: Dims<usize>,
     /// Rows of no coordinates come as one zero, so the width here is at least 1.
@@ -30,10 +48,11 @@ pub struct Operands<'a> {
     pub width: usize,
 }
 
-impl<'a> Operands<'a> {
-    pub fn new(x: View<'a>, y: View<'a>) -> Result<Self> {
-        let (x_batch, rows, width) = split_shape("x", &x)?;
-        let (y_batch, columns, y_width) = split_shape("y", &y)?;
+impl Shapes {
+    #[inline]
+    pub fn new(x: &Layout, y: &Layout) -> Result<Self> {
+        let (x_batch, rows, width) = split_shape("x", x)?;
+        let (y_batch, columns, y_width) = split_shape("y", y)?;
         if width != y_width {
             let problem = format!("must have as many columns as x, which has {width}, not {y_width}");
             return Err(Error::value("y", problem));
@@ -47,7 +66,7 @@ impl<'a> Operands<'a> {
         let size = batch_shape.iter().try_fold(1usize, |items, &len| items.checked_mul(len.max(1)));
         size.ok_or_else(|| Error::Memory { shape: batch_shape.to_vec(), element_size: 4 })?;
         let batch = Batch::new(&batch_shape, [(x_batch, &x.strides), (y_batch, &y.strides)]);
-        Ok(Self { x, y, batch, batch_shape, size: Size { rows, columns, width: width.max(1) }, width })
+        Ok(Self { batch, batch_shape, size: Size { rows, columns, width: width.max(1) }, width })
     }
 
     pub fn result_shape(&self, form: Form) -> Dims<usize> {
@@ -76,6 +95,28 @@ impl<'a> Operands<'a> {
     pub fn items(&self) -> usize {
         self.batch.len()
     }
+}
+
+#[derive(Clone)]
+pub struct Operands<'a> {
+    x: View<'a>,
+    y: View<'a>,
+    shapes: Shapes,
+}
+
+impl Deref for Operands<'_> {
+    type Target = Shapes;
+
+    #[inline]
+    fn deref(&self) -> &Shapes {
+        &self.shapes
+    }
+}
+
+impl<'a> Operands<'a> {
+    pub fn new(x: View<'a>, y: View<'a>) -> Result<Self> {
+        Ok(Self { shapes: Shapes::new(&x, &y)?, x, y })
+    }
 
     /// Batch item `index` of x and of y.
     #[inline]
@@ -94,8 +135,9 @@ impl<'a> Operands<'a> {
     pub fn swapped(&self) -> Self {
         let (mut swapped, Size { rows, columns, width }) = (self.clone(), self.size);
         std::mem::swap(&mut swapped.x, &mut swapped.y);
-        swapped.batch.axes.iter_mut().for_each(|axis| axis.strides.reverse());
-        Self { size: Size { rows: columns, columns: rows, width }, ..swapped }
+        swapped.shapes.batch.axes.iter_mut().for_each(|axis| axis.strides.reverse());
+        swapped.shapes.size = Size { rows: columns, columns: rows, width };
+        swapped
     }
 
     /// The rows of several items as one matrix for each side, where they are evenly spaced. A side that
@@ -135,7 +177,7 @@ impl<'a> Operands<'a> {
 }
 
 /// The leading dimensions, the rows and the columns.
-fn split_shape<'v>(argument: &'static str, view: &'v View) -> Result<(&'v [usize], usize, usize)> {
+fn split_shape<'v>(argument: &'static str, view: &'v Layout) -> Result<(&'v [usize], usize, usize)> {
     view.require_real(argument)?;
     match view.shape[..] {
         [ref batch @ .., rows, width] => Ok((batch, rows, width)),

@@ -4,7 +4,7 @@ use super::measure::{Measure, TERMS, Term, Tiles};
 use super::units::{Rows, project};
 use crate::distance::Distances;
 use crate::distance::gradient::{Order, Pairs};
-use crate::distance::matrix::Form;
+use crate::distance::operands::Form;
 use crate::runtime::array::batch::c_strides;
 use crate::runtime::array::layout::Dims;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};

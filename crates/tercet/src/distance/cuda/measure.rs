@@ -1,12 +1,12 @@
 //! One checked call's metric, and the kernel that fills its matrix.
 
 use super::units::Rows;
-use crate::distance::Distances;
 use crate::distance::gradient::Order;
 use crate::distance::kernel::AnyKernel;
-use crate::distance::matrix::Form;
-use crate::distance::metrics::{Metric, Parameters};
+use crate::distance::operands::Form;
 use crate::distance::operands::Operands;
+use crate::distance::parameters::Parameters;
+use crate::distance::{Distances, Formula};
 use crate::runtime::cuda::array::DeviceArray;
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Batch, Matrix, leading};
@@ -76,9 +76,15 @@ impl<'a> Measure<'a> {
         let (x, y) = (&sides[0], &sides[sides.len() - 1]);
         let operands = Operands::new(x.clone(), y.clone())?;
         let parameters = Parameters::new(options, operands.width)?;
-        let order = parameters.order().map_err(|_| {
-            Error::value("metric", format!("{} has no GPU kernel; move the data to the CPU", options.metric))
-        })?;
+        let order = Order::of(&parameters)
+            .ok()
+            .filter(|_| options.metric.properties().has_gpu_kernel)
+            .ok_or_else(|| {
+                Error::value(
+                    "metric",
+                    format!("{} has no GPU kernel; move the data to the CPU", options.metric),
+                )
+            })?;
         if options.w.is_some() {
             return Err(Error::value("w", "has no GPU kernel; move the data to the CPU"));
         }
@@ -87,12 +93,13 @@ impl<'a> Measure<'a> {
         let widened = |element| if is_narrow_float(element) { element } else { ElementType::F64 };
         let least =
             if others.iter().all(|&other| is_narrow_float(other)) { result } else { ElementType::F64 };
-        let (real, floor, grain) =
-            match operation(|| parameters.kernel(least, [x.element, y.element].map(widened), &[]))? {
-                AnyKernel::Single(kernel) => (ElementType::F32, kernel.floor.into(), kernel.grain.into()),
-                AnyKernel::Double(kernel) => (ElementType::F64, kernel.floor, kernel.grain),
-            };
-        let is_cosine = options.metric == Metric::Cosine;
+        let (real, floor, grain) = match operation(|| {
+            parameters.kernel(least, [x.element, y.element].map(widened), &[])
+        })? {
+            AnyKernel::Single(kernel) => (ElementType::F32, kernel.floor.into(), kernel.min_magnitude.into()),
+            AnyKernel::Double(kernel) => (ElementType::F64, kernel.floor, kernel.min_magnitude),
+        };
+        let is_cosine = parameters.formula() == Some(Formula::Cosine);
         let (term, finish, p) = match order {
             Order::Squares(_) => (Term::Square, if is_cosine { Finish::Half } else { Finish::Nothing }, 2.0),
             Order::Norm(p @ 0.0) => (Term::Mismatch, Finish::Nothing, p),

@@ -8,7 +8,7 @@ mod units;
 
 use self::measure::{Measure, Tiles};
 use super::Distances;
-use super::matrix::Form;
+use super::operands::Form;
 use crate::runtime::cuda::Gpu;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::{ElementType, Result, View};

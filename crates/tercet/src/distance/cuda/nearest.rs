@@ -2,7 +2,7 @@
 
 use super::measure::{Measure, Tiles};
 use crate::distance::Distances;
-use crate::distance::matrix::Form;
+use crate::distance::operands::Form;
 use crate::distance::operands::Size;
 use crate::runtime::array::batch::c_strides;
 use crate::runtime::cuda::Gpu;

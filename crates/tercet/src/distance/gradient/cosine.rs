@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use crate::distance::kernel::{Scratches, Transform};
+use crate::distance::kernel::{Transform, Workspace};
 use crate::runtime::array::batch::{Batch, c_strides};
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::sum;
 use crate::runtime::exec::threads::{ranges, share};
-use crate::runtime::simd::Real;
-use crate::runtime::simd::dispatch;
+use crate::runtime::simd::{Real, dispatch};
 use crate::{Result, View};
 
 pub fn gradients<T: Real>(
@@ -21,7 +20,7 @@ pub fn gradients<T: Real>(
     let mut units = Vec::new();
     for side in sides {
         let mut values = buffer::zeros(&side.shape)?;
-        each_group(side, &mut values, |scratch: &mut Scratches, rows, _, out| unit.apply(rows, out, scratch));
+        each_group(side, &mut values, |scratch: &mut Workspace, rows, _, out| unit.apply(rows, out, scratch));
         units.push(values);
     }
     let views = sides.iter().zip(&units).map(|(side, values)| {

@@ -2,21 +2,17 @@
 
 use std::ops::Range;
 
+use super::derivative::{LARGEST_PLAIN_ORDER, Order, with_derivative};
 use super::pair::Share;
-use super::slopes::{LARGEST_PLAIN_ORDER, Order, with_slope};
-use super::tiles::{Band, TILE_ROWS};
+use super::pairs::Pairs;
+use super::tiles::{RowBlock, TILE_ROWS};
 use super::totals::{Part, Run, Total};
-use super::{Pairs, operands_of};
-use crate::distance::matrix::{Form, condensed_place};
-use crate::distance::operands::{Operands, Size};
-use crate::distance::plan::lanes;
-use crate::distance::sums::Entry;
+use crate::distance::operands::{Entry, Form, Operands, Size, condensed_place};
 use crate::runtime::array::batch::{Batch, c_strides};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::{ranges, share_in_order};
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{CACHE_LINE, MAX_LANES, dispatch};
+use crate::runtime::simd::{CACHE_LINE, MAX_LANES, Real, dispatch, lanes};
 use crate::{ElementType, Error, Result, View};
 
 /// A block's most rows on each side. That many additions are made without compensation.
@@ -24,7 +20,7 @@ const SIDE: usize = 256;
 /// The most values of one side of a block, unless a tile has more.
 const SIDE_VALUES: usize = 1 << 17;
 /// The factors of this many rows stay in the second cache.
-const BAND_ROWS: usize = 64;
+const ROW_BLOCK: usize = 64;
 /// A rough cost of a pair that is taken alone, apart from its coordinates.
 const PAIR_CYCLES: f64 = 150.0;
 
@@ -46,11 +42,11 @@ struct Task {
 }
 
 #[derive(Default)]
-struct Worker<T> {
+struct PassScratch<T> {
     share: Share,
     rows: Scratch<T>,
     pairs: Scratch<T>,
-    doubts: Vec<Entry>,
+    suspects: Vec<Entry>,
 }
 
 impl<'a> Pass<'a> {
@@ -60,7 +56,7 @@ impl<'a> Pass<'a> {
         sides: &'a [View],
         pairs: &'a Pairs,
     ) -> Result<Self> {
-        let operands = operands_of(sides)?;
+        let operands = Operands::new(sides[0].clone(), sides[sides.len() - 1].clone())?;
         let (shape, both) = (&operands.batch_shape, [&sides[0], &sides[sides.len() - 1]]);
         let [x_shape, y_shape] = both.map(|side| &side.shape[..side.ndim() - 2]);
         let [x_rows, y_rows] = both.map(|side| c_strides(&side.shape[..side.ndim() - 1], 1));
@@ -113,12 +109,12 @@ impl<'a> Pass<'a> {
             share_in_order(
                 tasks,
                 cycles,
-                |worker, task, part: &mut Part<T>| {
+                |scratch, task, part: &mut Part<T>| {
                     part.runs.clear();
                     if self.pairs.form.is_some() {
-                        self.block(worker, &task, part)
+                        self.block(scratch, &task, part)
                     } else {
-                        self.neighbours(worker, &task, part)
+                        self.neighbours(scratch, &task, part)
                     }
                 },
                 |part| {
@@ -143,7 +139,12 @@ impl<'a> Pass<'a> {
         (matrices, [x_row as usize, y_row as usize])
     }
 
-    fn neighbours<T: Real>(&self, worker: &mut Worker<T>, task: &Task, part: &mut Part<T>) -> Result<()> {
+    fn neighbours<T: Real>(
+        &self,
+        scratch: &mut PassScratch<T>,
+        task: &Task,
+        part: &mut Part<T>,
+    ) -> Result<()> {
         let (([indices, upstream], first_rows), (x, y)) =
             (self.item(task.item), self.operands.item(task.item));
         part.stride = x.columns();
@@ -165,7 +166,7 @@ impl<'a> Pass<'a> {
             } else if upstream == 0.0 {
                 continue;
             }
-            let share = worker.share.of(self.order, self.weights, x.row(row), y.row(column), upstream);
+            let share = scratch.share.of(self.order, self.weights, x.row(row), y.row(column), upstream);
             let (place, values) = places.next().expect("a row for each pair");
             values.iter_mut().zip(share).for_each(|(value, &share)| *value = T::of(share));
             for (side, row) in [row, column].into_iter().enumerate() {
@@ -180,7 +181,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn block<T: Real>(&self, worker: &mut Worker<T>, task: &Task, part: &mut Part<T>) -> Result<()> {
+    fn block<T: Real>(&self, scratch: &mut PassScratch<T>, task: &Task, part: &mut Part<T>) -> Result<()> {
         let (([distances, upstream], first_rows), (x, y)) =
             (self.item(task.item), self.operands.item(task.item));
         let (x, y, width) =
@@ -188,53 +189,53 @@ impl<'a> Pass<'a> {
         let (stride, pitch) = (spread_stride::<T>(width), y.rows().next_multiple_of(MAX_LANES));
         let x_len = x.rows().next_multiple_of(TILE_ROWS).saturating_mul(stride);
         let len = x_len.saturating_add(y.rows().saturating_mul(stride));
-        for scratch in [&mut worker.rows, &mut part.values] {
-            scratch.reserve(len)?;
-            scratch.take(len).fill(T::zero());
+        for values in [&mut scratch.rows, &mut part.values] {
+            values.reserve(len)?;
+            values.take(len).fill(T::zero());
         }
-        let (packed, (x_sums, y_sums)) = (worker.rows.take(len), part.values.take(len).split_at_mut(x_len));
+        let (packed, (x_sums, y_sums)) = (scratch.rows.take(len), part.values.take(len).split_at_mut(x_len));
         x.copy_to(packed, stride);
         y.copy_to(&mut packed[x_len..], stride);
         let limits = self.limits(packed).filter(|_| self.has_tiles());
 
-        for rows in ranges(x.rows(), BAND_ROWS) {
+        for rows in ranges(x.rows(), ROW_BLOCK) {
             let values = rows.start * stride..rows.end.next_multiple_of(TILE_ROWS) * stride;
             let pairs = values.len() / stride * pitch;
-            let (factors, inverses) = worker.pairs.take(2 * pairs).split_at_mut(pairs);
+            let (factors, inverses) = scratch.pairs.take(2 * pairs).split_at_mut(pairs);
             let own = Task {
                 item: task.item,
                 rows: task.rows.start + rows.start..task.rows.start + rows.end,
                 columns: task.columns.clone(),
             };
-            worker.doubts.clear();
+            scratch.suspects.clear();
             if let Some(limits) = limits {
                 self.copy_pairs(upstream, &own, factors, pitch);
                 if self.order.needs_distances() {
                     self.copy_pairs(distances, &own, inverses, pitch);
                 }
                 let (x, y, x_sums) = (&packed[values.clone()], &packed[x_len..], &mut x_sums[values]);
-                let mut band =
-                    Band { x, y, x_sums, y_sums, stride, width, factors, distances: inverses, pitch };
+                let mut row_block =
+                    RowBlock { x, y, x_sums, y_sums, stride, width, factors, distances: inverses, pitch };
                 if self.order == Order::Norm(f64::INFINITY) {
-                    dispatch!(S => band.add_largest::<T::Vector<S>>(&mut worker.doubts));
+                    dispatch!(S => row_block.add_largest::<T::Vector<S>>(&mut scratch.suspects));
                 } else {
-                    with_slope!(self.order, |slope| {
-                        dispatch!(S => band.add::<_, T::Vector<S>>(slope, self.order, limits, &mut worker.doubts))
+                    with_derivative!(self.order, |derivative| {
+                        dispatch!(S => row_block.add::<_, T::Vector<S>>(derivative, self.order, limits, &mut scratch.suspects))
                     });
                 }
             } else {
-                worker.doubts.extend(
+                scratch.suspects.extend(
                     (0..rows.len()).flat_map(|row| (0..y.rows()).map(move |column| Entry { row, column })),
                 );
             }
 
-            for &Entry { row, column } in &worker.doubts {
+            for &Entry { row, column } in &scratch.suspects {
                 let upstream = self.pair(upstream, own.rows.start + row, own.columns.start + column);
                 if upstream == 0.0 {
                     continue;
                 }
                 let row = rows.start + row;
-                let share = worker.share.of(self.order, self.weights, x.row(row), y.row(column), upstream);
+                let share = scratch.share.of(self.order, self.weights, x.row(row), y.row(column), upstream);
                 for sums in [&mut x_sums[row * stride..], &mut y_sums[column * stride..]] {
                     dispatch!(
                         sums.iter_mut().zip(share).for_each(|(sum, &share)| *sum = *sum + T::of(share))
@@ -263,7 +264,7 @@ impl<'a> Pass<'a> {
             tiniest
         };
         let mut most = huge;
-        // Below order 2, a gap counts even where its ratio to the distance would underflow.
+        // Below order 2, a difference counts even where its ratio to the distance would underflow.
         if matches!(self.order, Order::Norm(p) if p < 2.0 && p != 1.0) {
             let least_value = tiniest.sqrt();
             most = if all(values, |size| (size >= least_value) | (size == T::zero())) {

@@ -1,10 +1,9 @@
 //! The inner loops, with the coordinates across the lanes: one difference serves both sides' sums.
 
-use super::slopes::{Order, Slope};
-use crate::distance::sums::Entry;
+use super::derivative::{Derivative, Order};
+use crate::distance::operands::Entry;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Bundle, Lanes, Vector, set_bits};
+use crate::runtime::simd::{Bundle, Lanes, Real, Vector, set_bits};
 
 /// Rows of x that stay in registers, with their sums.
 pub const TILE_ROWS: usize = 8;
@@ -12,7 +11,7 @@ pub const TILE_ROWS: usize = 8;
 const CHAIN: usize = 128;
 
 /// Some rows of x against a block's rows of y. Rows, and their sums, are padded with zeros to `stride` values.
-pub struct Band<'a, T> {
+pub struct RowBlock<'a, T> {
     /// A whole number of tiles.
     pub x: &'a [T],
     pub y: &'a [T],
@@ -27,32 +26,32 @@ pub struct Band<'a, T> {
     pub pitch: usize,
 }
 
-impl<T: Real> Band<'_, T> {
-    /// Adds the shares of the pairs whose distances lie within `limits`, and lists the others in `doubts`.
+impl<T: Real> RowBlock<'_, T> {
+    /// Adds the shares of the pairs whose distances lie within `limits`, and lists the others in `suspects`.
     #[inline(always)]
-    pub fn add<K: Slope, V: Vector<Scalar = T>>(
+    pub fn add<K: Derivative, V: Vector<Scalar = T>>(
         &mut self,
-        slope: K,
+        derivative: K,
         order: Order,
         limits: [T; 2],
-        doubts: &mut Vec<Entry>,
+        suspects: &mut Vec<Entry>,
     ) {
-        self.weigh::<K, V>(order, limits, doubts);
+        self.weigh::<K, V>(order, limits, suspects);
         let (rows, columns) = (self.x.len() / self.stride, self.y.len() / self.stride);
         assert!(rows % TILE_ROWS == 0 && self.width.next_multiple_of(V::LANES) <= self.stride);
         assert!(self.x_sums.len() == self.x.len() && self.y_sums.len() == self.y.len());
         assert!(columns <= self.pitch && self.factors.len().min(self.distances.len()) >= rows * self.pitch);
         for chain in ranges(columns, CHAIN) {
             for k in (0..self.width).step_by(V::LANES) {
-                // A heavy slope waits in memory anyway, and needs many steps under way.
+                // A heavy derivative waits in memory anyway, and needs many steps under way.
                 let is_halved = V::HAS_16_REGISTERS && !K::IS_HEAVY;
                 for row in (0..rows).step_by(if is_halved { TILE_ROWS / 2 } else { TILE_ROWS }) {
                     // SAFETY: the tile lies within the lengths just checked.
                     unsafe {
                         if is_halved {
-                            self.tile::<K, V, { TILE_ROWS / 2 }>(slope, row, chain.clone(), k);
+                            self.tile::<K, V, { TILE_ROWS / 2 }>(derivative, row, chain.clone(), k);
                         } else {
-                            self.tile::<K, V, TILE_ROWS>(slope, row, chain.clone(), k);
+                            self.tile::<K, V, TILE_ROWS>(derivative, row, chain.clone(), k);
                         }
                     }
                 }
@@ -60,13 +59,13 @@ impl<T: Real> Band<'_, T> {
         }
     }
 
-    /// Turns upstream gradients into the factors of the slopes, and distances into their inverses.
+    /// Turns upstream gradients into the factors of the derivatives, and distances into their inverses.
     #[inline(always)]
-    fn weigh<K: Slope, V: Vector<Scalar = T>>(
+    fn weigh<K: Derivative, V: Vector<Scalar = T>>(
         &mut self,
         order: Order,
         limits: [T; 2],
-        doubts: &mut Vec<Entry>,
+        suspects: &mut Vec<Entry>,
     ) {
         let (least, most) = (V::splat(limits[0]), V::splat(limits[1]));
         let rows = self.factors.chunks_exact_mut(self.pitch).zip(self.distances.chunks_exact_mut(self.pitch));
@@ -87,7 +86,7 @@ impl<T: Real> Band<'_, T> {
                     ((V::of(1.0) / distance) & is_plain).store(&mut distances[first..]);
                 }
                 for lane in set_bits((upstream.ne(V::zero()) & is_plain.not()).bits()) {
-                    doubts.push(Entry { row, column: first + lane });
+                    suspects.push(Entry { row, column: first + lane });
                 }
             }
         }
@@ -96,9 +95,9 @@ impl<T: Real> Band<'_, T> {
     /// # Safety
     /// The rows from `row` on, the `columns`, and a vector from coordinate `k` on all exist.
     #[inline(always)]
-    unsafe fn tile<K: Slope, V: Vector<Scalar = T>, const ROWS: usize>(
+    unsafe fn tile<K: Derivative, V: Vector<Scalar = T>, const ROWS: usize>(
         &mut self,
-        slope: K,
+        derivative: K,
         row: usize,
         columns: std::ops::Range<usize>,
         k: usize,
@@ -113,18 +112,18 @@ impl<T: Real> Band<'_, T> {
         for column in columns {
             // SAFETY: the caller's tile.
             unsafe {
-                let mut gaps = x - Bundle([V::read(y.add(column * stride + k)); ROWS]);
+                let mut diffs = x - Bundle([V::read(y.add(column * stride + k)); ROWS]);
                 if K::IS_RELATIVE {
-                    for (offset, gap) in gaps.0.iter_mut().enumerate() {
-                        *gap = *gap * V::splat(inverses.add(offset * pitch + column).read());
+                    for (offset, diff) in diffs.0.iter_mut().enumerate() {
+                        *diff = *diff * V::splat(inverses.add(offset * pitch + column).read());
                     }
                 }
-                let (slopes, place) = (slope.at(gaps), y_sums.add(column * stride + k));
+                let (derivatives, place) = (derivative.at(diffs), y_sums.add(column * stride + k));
                 let mut y_sum = V::read(place);
                 for offset in 0..ROWS {
                     let factor = V::splat(factors.add(offset * pitch + column).read());
-                    sums.0[offset] = slopes.0[offset].mul_add(factor, sums.0[offset]);
-                    y_sum = slopes.0[offset].mul_add(factor, y_sum);
+                    sums.0[offset] = derivatives.0[offset].mul_add(factor, sums.0[offset]);
+                    y_sum = derivatives.0[offset].mul_add(factor, y_sum);
                 }
                 y_sum.write(place);
             }
@@ -135,9 +134,9 @@ impl<T: Real> Band<'_, T> {
         }
     }
 
-    /// For `p = inf`: adds each pair's share at the one coordinate whose gap is the distance, and lists ties.
+    /// For `p = inf`: adds each pair's share at the one coordinate whose difference is the distance, and lists ties.
     #[inline(always)]
-    pub fn add_largest<V: Vector<Scalar = T>>(&mut self, doubts: &mut Vec<Entry>) {
+    pub fn add_largest<V: Vector<Scalar = T>>(&mut self, suspects: &mut Vec<Entry>) {
         for (row, x) in self.x.chunks_exact(self.stride).enumerate() {
             for (column, y) in self.y.chunks_exact(self.stride).enumerate() {
                 let (upstream, distance) =
@@ -156,7 +155,7 @@ impl<T: Real> Band<'_, T> {
                     );
                 }
                 if ties != 1 || distance == T::zero() {
-                    doubts.push(Entry { row, column });
+                    suspects.push(Entry { row, column });
                     continue;
                 }
                 let share = upstream * T::one().copysign(x[at] - y[at]);

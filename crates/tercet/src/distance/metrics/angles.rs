@@ -1,17 +1,14 @@
 //! One less the cosine of the angle between rows, as half the squared distance between unit rows. One less
 //! their dot product would cancel.
 
-use super::minkowski::SquaredGap;
+use super::minkowski::SquaredDiff;
 use super::rows::each_row;
-use super::{Setup, total, unit_scale};
+use super::setup::{Setup, total, unit_scale};
 use crate::Result;
-use crate::distance::finish::finish;
-use crate::distance::kernel::{AnyKernel, Kernel, Pair, Scratches, Transform, either};
-use crate::distance::product::Tolerance;
+use crate::distance::kernel::{AnyKernel, Kernel, Pair, Tolerance, Transform, Workspace, either, finish};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::{largest, sum};
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Lanes, Simd, dispatch};
+use crate::runtime::simd::{Lanes, Real, Simd, dispatch};
 
 pub fn cosine(setup: &Setup) -> Result<AnyKernel> {
     either!(setup.result.fits_f32(), kernel(setup, Origin::Zero))
@@ -39,7 +36,7 @@ fn kernel<T: Real>(setup: &Setup, origin: Origin) -> Kernel<T> {
     // Far more than rounding the unit rows can add to a sum, beyond its relative error.
     let floor = T::of(if T::IS_F32 { 1e-7 } else { 1e-16 });
     let exact = weights.is_none().then(|| Box::new(move |pair: Pair| of_whole_numbers(pair, origin)) as _);
-    Kernel { product_tolerance, floor, exact, ..Kernel::new(SquaredGap, Half) }.after(Unit {
+    Kernel { product_tolerance, floor, exact, ..Kernel::new(SquaredDiff, Half) }.after(Unit {
         width: setup.width.max(1),
         origin,
         weights,
@@ -76,7 +73,7 @@ impl<T: Real> Transform<T> for Unit {
         if self.origin == Origin::MeanRank { 30.0 } else { 1.0 }
     }
 
-    fn apply(&self, rows: Matrix, out: &mut [T], scratch: &mut Scratches) {
+    fn apply(&self, rows: Matrix, out: &mut [T], scratch: &mut Workspace) {
         let (is_wide, mut order) = (!rows.element().fits_f32(), Vec::new());
         dispatch!(S => each_row(rows, out, &mut scratch.wide, #[inline(always)] |row, out| {
             if self.origin == Origin::MeanRank {

@@ -2,16 +2,15 @@
 
 use std::marker::PhantomData;
 
-use super::Setup;
+use super::setup::Setup;
 use crate::Result;
-use crate::distance::finish::{Combine, Identity};
-use crate::distance::kernel::{AnyKernel, Kernel, MAX_SUMS, Scratches, Transform};
-use crate::distance::sums::{Term, Weighted};
+use crate::distance::kernel::{
+    AnyKernel, Combine, Identity, Kernel, MAX_SUMS, Term, Transform, Weighted, Workspace,
+};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{self, Lanes, Vector, dispatch};
+use crate::runtime::simd::{self, Lanes, Real, Vector, dispatch};
 
 /// The coordinates that are true in both rows, in x only, in y only, and in neither.
 #[derive(Clone, Copy)]
@@ -22,7 +21,7 @@ pub struct Counts<V> {
     neither: V,
 }
 
-pub trait Formula: Copy + Sync + 'static {
+pub trait Formula: Copy + Send + Sync + 'static {
     fn distance<V: Lanes>(counts: Counts<V>) -> V;
 }
 
@@ -73,7 +72,7 @@ pub fn build<F: Formula>(setup: &Setup) -> Result<AnyKernel> {
     Ok(AnyKernel::Double(kernel))
 }
 
-/// Packs a row into the bits of `f64`s. Its tag is its number of true values.
+/// Packs a row into the bits of `f64`s. Its statistic is its number of true values.
 struct Bits {
     width: usize,
 }
@@ -83,7 +82,7 @@ impl Transform<f64> for Bits {
         self.width.div_ceil(64).max(1)
     }
 
-    fn has_tag(&self) -> bool {
+    fn has_stat(&self) -> bool {
         true
     }
 
@@ -91,7 +90,7 @@ impl Transform<f64> for Bits {
         0.3
     }
 
-    fn apply(&self, rows: Matrix, out: &mut [f64], scratch: &mut Scratches) {
+    fn apply(&self, rows: Matrix, out: &mut [f64], scratch: &mut Workspace) {
         if rows.element().fits_f32() {
             pack(rows, out, &mut scratch.narrow)
         } else {
@@ -143,7 +142,7 @@ impl<const IS_NATIVE: bool> Term for SharedBits<IS_NATIVE> {
     }
 
     #[inline(always)]
-    fn settle<V: Lanes>(count: V) -> V {
+    fn to_float<V: Lanes>(count: V) -> V {
         let whole = V::of((1u64 << 52) as f64);
         (count | whole) - whole
     }
@@ -174,7 +173,7 @@ impl Transform<f64> for Truths {
         self.width
     }
 
-    fn apply(&self, rows: Matrix, out: &mut [f64], _: &mut Scratches) {
+    fn apply(&self, rows: Matrix, out: &mut [f64], _: &mut Workspace) {
         rows.copy_to(out, self.width);
         dispatch!(out.iter_mut().for_each(|value| *value = f64::from(*value != 0.0)));
     }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use nalgebra::{DMatrix, DMatrixView, DMatrixViewMut, DVector};
 
-use super::minkowski::{self, squares};
+use super::minkowski;
+use super::minkowski::squares;
 use super::sample::Sample;
-use super::{Setup, unit_scale};
-use crate::distance::finish::{Combine, SquareRoot};
-use crate::distance::kernel::{AnyKernel, Kernel, MAX_SUMS, Pair, Scratches, Transform};
-use crate::distance::product::choose_centre;
+use super::setup::{Setup, unit_scale};
+use crate::distance::kernel::{
+    AnyKernel, Combine, Kernel, MAX_SUMS, Pair, SquareRoot, Transform, Workspace, choose_centre,
+};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::simd::{Lanes, MAX_LANES};
-
 use crate::{Error, Result};
 
 pub fn seuclidean(setup: &Setup) -> Result<AnyKernel> {
@@ -30,12 +30,12 @@ pub fn seuclidean(setup: &Setup) -> Result<AnyKernel> {
         return minkowski::norm(&Setup { given: Some(weights.as_slice()), ..*setup }, 2.0);
     }
     // No float holds such weights.
-    let gap = move |k: usize, x: f64, y: f64| {
-        let gap = if (x - y).is_finite() { (x - y) * scales[k] } else { x * scales[k] - y * scales[k] };
-        gap.abs() / variances[k].sqrt()
+    let diff = move |k: usize, x: f64, y: f64| {
+        let diff = if (x - y).is_finite() { (x - y) * scales[k] } else { x * scales[k] - y * scales[k] };
+        diff.abs() / variances[k].sqrt()
     };
     Ok(AnyKernel::Double(
-        minkowski::doubting().or_carefully(move |pair| minkowski::scaled_norm(pair, 2.0, &gap)),
+        minkowski::fallback_only().with_fallback(move |pair| minkowski::scaled_norm(pair, 2.0, &diff)),
     ))
 }
 
@@ -52,9 +52,10 @@ pub fn mahalanobis(setup: &Setup) -> Result<AnyKernel> {
     let kernel: Kernel<f64> = squares(SquareRoot, 2.0, width, None);
     let share = if setup.result.fits_f32() { 1e-9 } else { 1e-3 };
     let (guard, transform) =
-        (Uncancelled { share, floor: kernel.floor }, Whiten { whitener: whitener.clone(), centre });
-    let kernel = Kernel { doubts_nan: true, is_approximate: true, ..kernel }.after(transform).combined(guard);
-    Ok(AnyKernel::Double(kernel.or_carefully(move |pair| whitened_gap(&whitener, pair))))
+        (Uncanleafed { share, floor: kernel.floor }, Whiten { whitener: whitener.clone(), centre });
+    let kernel =
+        Kernel { suspects_nan: true, is_approximate: true, ..kernel }.after(transform).combined(guard);
+    Ok(AnyKernel::Double(kernel.with_fallback(move |pair| whitened_diff(&whitener, pair))))
 }
 
 /// Scales a symmetric matrix to a unit diagonal, so that the columns' units don't pass for ill condition.
@@ -107,7 +108,7 @@ fn whitener_of_sample(setup: &Setup) -> Result<DMatrix<f64>> {
     })
 }
 
-/// Shifts each row by a common centre, and multiplies it by `whitener`. Its tag is its new squared length.
+/// Shifts each row by a common centre, and multiplies it by `whitener`. Its statistic is its new squared length.
 struct Whiten {
     whitener: Arc<DMatrix<f64>>,
     centre: Vec<f64>,
@@ -118,7 +119,7 @@ impl Transform<f64> for Whiten {
         self.whitener.nrows()
     }
 
-    fn has_tag(&self) -> bool {
+    fn has_stat(&self) -> bool {
         true
     }
 
@@ -126,7 +127,7 @@ impl Transform<f64> for Whiten {
         2.0 + self.width() as f64 / 4.0
     }
 
-    fn apply(&self, rows: Matrix, out: &mut [f64], scratch: &mut Scratches) {
+    fn apply(&self, rows: Matrix, out: &mut [f64], scratch: &mut Workspace) {
         let (width, len) = (self.width(), rows.rows());
         let shifted = scratch.wide.take(len * width);
         rows.copy_to(shifted, width);
@@ -146,33 +147,33 @@ impl Transform<f64> for Whiten {
     }
 }
 
-/// Doubts a distance that is small beside its rows' lengths, since whitening rounded them.
+/// Suspects a distance that is small beside its rows' lengths, since whitening rounded them.
 #[derive(Clone, Copy)]
-struct Uncancelled {
+struct Uncanleafed {
     share: f64,
     floor: f64,
 }
 
-impl Combine for Uncancelled {
+impl Combine for Uncanleafed {
     const SUMS: usize = 1;
 
     #[inline(always)]
-    fn combine<V: Lanes>(self, [square, ..]: [V; MAX_SUMS], x_tag: V, y_tag: V) -> V {
-        square | (x_tag + y_tag).mul_add(V::of(self.share), V::of(self.floor)).lt(square).not()
+    fn combine<V: Lanes>(self, [square, ..]: [V; MAX_SUMS], x_stat: V, y_stat: V) -> V {
+        square | (x_stat + y_stat).mul_add(V::of(self.share), V::of(self.floor)).lt(square).not()
     }
 }
 
 /// Subtracts first, and then whitens.
-fn whitened_gap(whitener: &DMatrix<f64>, pair: Pair) -> f64 {
-    let mut gaps = DVector::zeros(whitener.ncols());
+fn whitened_diff(whitener: &DMatrix<f64>, pair: Pair) -> f64 {
+    let mut diffs = DVector::zeros(whitener.ncols());
     // Halves can't overflow when they are subtracted.
     let share = pair.fold(1.0, |share, _, x, y| if (x - y).is_infinite() { 0.5 } else { share });
-    pair.fold((), |(), k, x, y| gaps[k] = x * share - y * share);
-    if gaps.iter().any(|gap| gap.is_nan()) {
+    pair.fold((), |(), k, x, y| diffs[k] = x * share - y * share);
+    if diffs.iter().any(|diff| diff.is_nan()) {
         return f64::NAN;
     }
-    let inner = unit_scale(gaps.amax());
-    let whitened = whitener * (gaps * inner);
+    let inner = unit_scale(diffs.amax());
+    let whitened = whitener * (diffs * inner);
     let outer = unit_scale(whitened.amax());
     (whitened * outer).norm() / outer / inner / share
 }

@@ -3,16 +3,15 @@
 
 use std::f64::consts::PI;
 
-use super::Setup;
-use super::minkowski::SquaredGap;
+use super::minkowski::SquaredDiff;
 use super::rows::each_row;
+use super::setup::Setup;
 use crate::Result;
-use crate::distance::finish::{Combine, Identity};
-use crate::distance::kernel::{AnyKernel, Kernel, MAX_SUMS, Scratches, Transform, either};
-use crate::distance::sums::term;
+use crate::distance::kernel::{
+    AnyKernel, Combine, Identity, Kernel, MAX_SUMS, Transform, Workspace, either, term,
+};
 use crate::runtime::array::matrix::Matrix;
-use crate::runtime::simd::Lanes;
-use crate::runtime::simd::Real;
+use crate::runtime::simd::{Lanes, Real};
 
 /// `asin(s) / s` in `s²` on [0, 1/2]: a Chebyshev fit, highest degree first, within 2e-08.
 const ARCSINE_F32: [f64; 8] = [
@@ -52,7 +51,7 @@ pub fn build(setup: &Setup) -> Result<AnyKernel> {
 }
 
 fn kernel<T: Real>() -> Kernel<T> {
-    Kernel::new(SquaredGap, Identity).and(SquaredSum).combined(Angle).after(OnSphere)
+    Kernel::new(SquaredDiff, Identity).and(SquaredSum).combined(Angle).after(OnSphere)
 }
 
 term!(SquaredSum {} | sum, x, y | (x + y).mul_add(x + y, sum));
@@ -68,7 +67,7 @@ impl<T: Real> Transform<T> for OnSphere {
         50.0
     }
 
-    fn apply(&self, rows: Matrix, out: &mut [T], scratch: &mut Scratches) {
+    fn apply(&self, rows: Matrix, out: &mut [T], scratch: &mut Workspace) {
         each_row(rows, out, &mut scratch.wide, |row, out| {
             let ((height, radius), (sine, cosine)) = (row[0].sin_cos(), row[1].sin_cos());
             out.copy_from_slice(&[radius * cosine, radius * sine, height].map(T::of));

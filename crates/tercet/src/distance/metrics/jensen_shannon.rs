@@ -6,15 +6,12 @@ use std::f64::consts::LN_2;
 
 use super::power::{in_step, log2_of_one_plus};
 use super::rows::each_row;
-use super::{Setup, unit_scale};
+use super::setup::{Setup, unit_scale};
 use crate::Result;
-use crate::distance::finish::SquareRoot;
-use crate::distance::kernel::{AnyKernel, Kernel, Scratches, Transform, either};
-use crate::distance::sums::term;
+use crate::distance::kernel::{AnyKernel, Kernel, SquareRoot, Transform, Workspace, either, term};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::{largest, sum};
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Lanes, dispatch};
+use crate::runtime::simd::{Lanes, Real, dispatch};
 
 /// The bracket over `t²`, as a series in `t²`, highest degree first. `f32` needs the last seven up to t = 1/2.
 const SERIES: [f64; 20] = {
@@ -55,7 +52,7 @@ impl<T: Real> Transform<T> for Quarters {
         self.width
     }
 
-    fn apply(&self, rows: Matrix, out: &mut [T], scratch: &mut Scratches) {
+    fn apply(&self, rows: Matrix, out: &mut [T], scratch: &mut Workspace) {
         dispatch!(S => each_row(rows, out, &mut scratch.wide, #[inline(always)] |row, out| {
             let is_valid = row.iter().fold(true, |all, value| all & (0.0..f64::INFINITY).contains(value));
             let scale = unit_scale(largest::<S>(row));

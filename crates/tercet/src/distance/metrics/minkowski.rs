@@ -1,14 +1,13 @@
 //! The p-norms of the difference, for every `p` from 0 to infinity.
 
-use super::Setup;
 use super::power::Power;
+use super::setup::Setup;
 use crate::Result;
-use crate::distance::finish::{Finish, Identity, Law, SquareRoot, finish};
-use crate::distance::kernel::{AnyKernel, Kernel, Pair, either};
-use crate::distance::product::Tolerance;
-use crate::distance::sums::{Term, spreading_max, term};
-use crate::runtime::simd::Lanes;
-use crate::runtime::simd::Real;
+use crate::distance::kernel::{
+    AnyKernel, Finish, Identity, Kernel, Pair, PowerLaw, SquareRoot, Term, Tolerance, either, finish,
+    spreading_max, term,
+};
+use crate::runtime::simd::{Lanes, Real};
 
 /// Above this order, ordinary differences would leave `f32`'s range.
 const LARGEST_F32_ORDER: f64 = 8.0;
@@ -25,52 +24,55 @@ fn norm_kernel<T: Real>(setup: &Setup, p: f64) -> Kernel<T> {
     let Setup { width, given: weights, .. } = *setup;
     let kernel = match (p, weights) {
         (0.0, None) => {
-            return Kernel { finite_sums: Some(Box::new(Unequal)), ..Kernel::new(Mismatch, Identity) };
+            return Kernel {
+                finite_micro_kernel: Some(Box::new(Unequal)),
+                ..Kernel::new(Mismatch, Identity)
+            };
         }
         (0.0, _) => return Kernel::weighted(Mismatch, weights, Identity),
-        (0.5, None) => Kernel::new(RootOfGap, Square),
-        (1.0, None) => Kernel::new(GAP, Identity),
-        (1.0, _) => underflowing(Kernel::weighted(GAP, weights, Identity), p, width, weights),
+        (0.5, None) => Kernel::new(RootOfDiff, Square),
+        (1.0, None) => Kernel::new(DIFF, Identity),
+        (1.0, _) => underflowing(Kernel::weighted(DIFF, weights, Identity), p, width, weights),
         (2.0, _) => squares(SquareRoot, 2.0, width, weights),
-        (3.0, None) => underflowing(Kernel::new(CubedGap, Root::new(p)), p, width, None),
+        (3.0, None) => underflowing(Kernel::new(CubedDiff, Root::new(p)), p, width, None),
         _ if WholePower::new(p).is_some() => {
             underflowing(Kernel::weighted(WholePower(p as u32), weights, Root::new(p)), p, width, weights)
         }
         (f64::INFINITY, None) => {
-            let finite = FiniteLargestGap { minus_one: -1.0 };
-            Kernel { finite_sums: Some(Box::new(finite)), ..Kernel::new(LargestGap, Identity) }
+            let finite = FiniteLargestDiff { minus_one: -1.0 };
+            Kernel { finite_micro_kernel: Some(Box::new(finite)), ..Kernel::new(LargestDiff, Identity) }
         }
         (f64::INFINITY, Some(weights)) => {
             let counted: Vec<_> = weights.iter().map(|&weight| f64::from(weight > 0.0)).collect();
-            Kernel::weighted(LargestGap, Some(&counted), Identity)
+            Kernel::weighted(LargestDiff, Some(&counted), Identity)
         }
         (0.000_25..=1000.0, _) => {
             underflowing(Kernel::weighted(Power::new(p), weights, Root::new(p)), p, width, weights)
         }
         // No float holds such powers or roots.
-        _ => doubting(),
+        _ => fallback_only(),
     };
     let weights = weights.map(<[f64]>::to_vec);
-    Kernel { grows_with_gaps: true, ..kernel }
-        .or_carefully(move |pair| careful_norm(pair, p, weights.as_deref()))
+    Kernel { is_monotone: true, ..kernel }
+        .with_fallback(move |pair| fallback_norm(pair, p, weights.as_deref()))
 }
 
-/// The largest gap settles zero and NaN, and leaves all else to the careful path.
-pub fn doubting<T: Real>() -> Kernel<T> {
-    Kernel { floor: T::infinity(), ..Kernel::new(LargestGap, Identity) }
+/// The largest difference settles zero and NaN, and leaves all else to the fallback.
+pub fn fallback_only<T: Real>() -> Kernel<T> {
+    Kernel { floor: T::infinity(), ..Kernel::new(LargestDiff, Identity) }
 }
 
 fn squared_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
     let weights = setup.given.map(<[f64]>::to_vec);
-    Kernel { grows_with_gaps: true, ..squares(Identity, 1.0, setup.width, setup.given) }
-        .or_carefully(move |pair| careful_norm(pair, 2.0, weights.as_deref()).powi(2))
+    Kernel { is_monotone: true, ..squares(Identity, 1.0, setup.width, setup.given) }
+        .with_fallback(move |pair| fallback_norm(pair, 2.0, weights.as_deref()).powi(2))
 }
 
 /// Sums of squares, whose error `finish` divides by `order`.
 pub fn squares<T: Real>(finish: impl Finish, order: f64, width: usize, weights: Option<&[f64]>) -> Kernel<T> {
     // Of the bound's 167 or 900 units of rounding, some are left for centring and for the root.
     let tolerance = Tolerance::Relative(order * if T::IS_F32 { 160.0 } else { 850.0 });
-    let kernel = underflowing(Kernel::weighted(SquaredGap, weights, finish), 2.0, width, weights);
+    let kernel = underflowing(Kernel::weighted(SquaredDiff, weights, finish), 2.0, width, weights);
     Kernel { product_tolerance: Some(tolerance).filter(|_| weights.is_none()), ..kernel }
 }
 
@@ -85,38 +87,38 @@ pub fn underflowing<T: Real>(kernel: Kernel<T>, p: f64, width: usize, weights: O
         _ => ((tiniest / lightest).powf(p.recip()), tiniest.powf(p)),
     };
     let floor = lowest.max(tiniest / epsilon * width as f64 * heaviest);
-    Kernel { floor: T::of(floor), grain: T::of(2.0 * smallest / epsilon), ..kernel }
+    Kernel { floor: T::of(floor), min_magnitude: T::of(2.0 * smallest / epsilon), ..kernel }
 }
 
 term!(Unequal {} | sum, x, y | sum + (x.ne(y) & V::of(1.0)));
 term!(Mismatch { const CYCLES: f64 = 2.0; } |sum, x, y| Unequal.add_to(sum, x, y) | (x - y).is_nan());
-term!(RootOfGap { const CYCLES: f64 = 5.0; } |sum, x, y| sum + (x - y).abs().sqrt());
-term!(SquaredGap { const IS_LEAN: bool = true; } |sum, x, y| (x - y).mul_add(x - y, sum));
-term!(CubedGap { const CYCLES: f64 = 1.5; } |sum, x, y| ((x - y) * (x - y)).mul_add((x - y).abs(), sum));
-term!(LargestGap { const IS_MAXIMUM: bool = true; } |sum, x, y| spreading_max(sum, (x - y).abs()));
+term!(RootOfDiff { const CYCLES: f64 = 5.0; } |sum, x, y| sum + (x - y).abs().sqrt());
+term!(SquaredDiff { const NEEDS_FEW_REGISTERS: bool = true; } |sum, x, y| (x - y).mul_add(x - y, sum));
+term!(CubedDiff { const CYCLES: f64 = 1.5; } |sum, x, y| ((x - y) * (x - y)).mul_add((x - y).abs(), sum));
+term!(LargestDiff { const IS_MAXIMUM: bool = true; } |sum, x, y| spreading_max(sum, (x - y).abs()));
 
-pub const GAP: Gap = Gap { one: 1.0 };
+pub const DIFF: Diff = Diff { one: 1.0 };
 
 /// Multiplying by a one that the compiler can't see moves an addition to the multipliers, which would idle.
 #[derive(Clone, Copy)]
-pub struct Gap {
+pub struct Diff {
     one: f64,
 }
 
-impl Term for Gap {
+impl Term for Diff {
     #[inline(always)]
     fn add_to<V: Lanes>(self, sum: V, x: V, y: V) -> V {
         (x - y).abs().mul_add(V::of(self.one), sum)
     }
 }
 
-/// See [`Gap`].
+/// See [`Diff`].
 #[derive(Clone, Copy)]
-struct FiniteLargestGap {
+struct FiniteLargestDiff {
     minus_one: f64,
 }
 
-impl Term for FiniteLargestGap {
+impl Term for FiniteLargestDiff {
     const IS_MAXIMUM: bool = true;
 
     #[inline(always)]
@@ -184,47 +186,49 @@ impl Finish for Root {
         (power.add_to(V::zero(), whole, V::zero()).eq(sum) & sum.is_finite()).select(whole, root)
     }
 
-    fn law(self) -> Law {
-        Law { factor: 1.0, order: self.p }
+    fn law(self) -> PowerLaw {
+        PowerLaw { factor: 1.0, order: self.p }
     }
 }
 
-fn careful_norm(pair: Pair, p: f64, weights: Option<&[f64]>) -> f64 {
+fn fallback_norm(pair: Pair, p: f64, weights: Option<&[f64]>) -> f64 {
     let Some(weights) = weights else { return scaled_norm(pair, p, |_, x, y| (x - y).abs()) };
-    // Halves can't overflow when they are subtracted, and a small weight may bring the gap back in range.
+    // Halves can't overflow when they are subtracted, and a small weight may bring the difference back in range.
     let weigh = |k: usize, x: f64, y: f64, weigh: &dyn Fn(f64) -> f64, of_two: f64| match (x - y).abs() {
-        gap if weights[k] == 0.0 && !gap.is_nan() => 0.0,
+        diff if weights[k] == 0.0 && !diff.is_nan() => 0.0,
         f64::INFINITY => weigh((x / 2.0 - y / 2.0).abs()) * of_two,
-        gap => weigh(gap),
+        diff => weigh(diff),
     };
     if p < 1.0 {
-        return pair.sum(|k, x, y| weigh(k, x, y, &|gap| weights[k] * gap.powf(p), p.exp2())).powf(p.recip());
+        return pair
+            .sum(|k, x, y| weigh(k, x, y, &|diff| weights[k] * diff.powf(p), p.exp2()))
+            .powf(p.recip());
     }
     let root = |weight: f64| if p == 2.0 { weight.sqrt() } else { weight.powf(p.recip()) };
-    scaled_norm(pair, p, |k, x, y| weigh(k, x, y, &|gap| root(weights[k]) * gap, 2.0))
+    scaled_norm(pair, p, |k, x, y| weigh(k, x, y, &|diff| root(weights[k]) * diff, 2.0))
 }
 
-/// The p-norm of each coordinate's `gap`. Measures each against the largest, so that every term lies in [0, 1].
-pub fn scaled_norm(pair: Pair, p: f64, gap: impl Fn(usize, f64, f64) -> f64) -> f64 {
+/// The p-norm of each coordinate's `diff`. Measures each against the largest, so that every term lies in [0, 1].
+pub fn scaled_norm(pair: Pair, p: f64, diff: impl Fn(usize, f64, f64) -> f64) -> f64 {
     let larger = |largest: f64, k, x, y| {
-        let gap = gap(k, x, y);
-        if gap > largest || gap.is_nan() { gap } else { largest }
+        let diff = diff(k, x, y);
+        if diff > largest || diff.is_nan() { diff } else { largest }
     };
     let largest = pair.fold(0.0, larger);
     if largest == 0.0 || !largest.is_finite() || p.is_infinite() {
         return largest;
     }
     if p == 2.0 {
-        return largest * pair.sum(|k, x, y| (gap(k, x, y) / largest).powi(2)).sqrt();
+        return largest * pair.sum(|k, x, y| (diff(k, x, y) / largest).powi(2)).sqrt();
     }
     let sum = if p < 0.5 {
-        // The ratio of two gaps could underflow while its power still counts.
+        // The ratio of two differences could underflow while its power still counts.
         let unit = largest.powf(p);
-        pair.sum(|k, x, y| gap(k, x, y).powf(p) / unit)
+        pair.sum(|k, x, y| diff(k, x, y).powf(p) / unit)
     } else {
         let negligible = (-100.0 / p).exp2().min(1.0 - f64::EPSILON);
         pair.sum(|k, x, y| {
-            Some(gap(k, x, y) / largest).filter(|&ratio| ratio > negligible).map_or(0.0, |r| r.powf(p))
+            Some(diff(k, x, y) / largest).filter(|&ratio| ratio > negligible).map_or(0.0, |r| r.powf(p))
         })
     };
     let root = sum.powf(p.recip());

@@ -1,12 +1,12 @@
 //! Sums of differences that are divided by something.
 
-use super::minkowski::{GAP, Unequal, scaled_norm, underflowing};
-use super::{Setup, boolean};
-use crate::distance::finish::{Combine, Identity, SquareRoot};
-use crate::distance::kernel::{AnyKernel, Kernel, MAX_SUMS, Pair, either};
-use crate::distance::sums::{Weighted, term};
-use crate::runtime::simd::Lanes;
-use crate::runtime::simd::Real;
+use super::boolean;
+use super::minkowski::{DIFF, Unequal, scaled_norm, underflowing};
+use super::setup::{Setup, total, unit_scale};
+use crate::distance::kernel::{
+    AnyKernel, Combine, Identity, Kernel, MAX_SUMS, Pair, SquareRoot, Weighted, either, term,
+};
+use crate::runtime::simd::{Lanes, Real};
 use crate::{ElementType, Result};
 
 pub fn canberra(setup: &Setup) -> Result<AnyKernel> {
@@ -14,21 +14,22 @@ pub fn canberra(setup: &Setup) -> Result<AnyKernel> {
 }
 
 // A size that overflows makes the term NaN.
-term!(RelativeGap { const CYCLES: f64 = 6.0; } |sum, x, y| {
+term!(RelativeDiff { const CYCLES: f64 = 6.0; } |sum, x, y| {
     let size = x.abs() + y.abs();
     size.mul_add(V::zero(), sum) + (x - y).abs() / (size | size.eq(V::zero()) & V::of(1.0))
 });
 
 fn canberra_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
     let weights = setup.given.map(<[f64]>::to_vec);
-    let careful = move |pair: Pair| {
+    let fallback = move |pair: Pair| {
         pair.sum(|k, x, y| {
             let (x, y) = if (x.abs() + y.abs()).is_infinite() { (x / 2.0, y / 2.0) } else { (x, y) };
             let ratio = if x == 0.0 && y == 0.0 { 0.0 } else { (x - y).abs() / (x.abs() + y.abs()) };
             weights.as_ref().map_or(ratio, |weights| weights[k] * ratio)
         })
     };
-    Kernel { doubts_nan: true, ..Kernel::weighted(RelativeGap, setup.given, Identity) }.or_carefully(careful)
+    Kernel { suspects_nan: true, ..Kernel::weighted(RelativeDiff, setup.given, Identity) }
+        .with_fallback(fallback)
 }
 
 pub fn braycurtis(setup: &Setup) -> Result<AnyKernel> {
@@ -37,7 +38,7 @@ pub fn braycurtis(setup: &Setup) -> Result<AnyKernel> {
     either!(setup.is_single(), braycurtis_kernel(setup))
 }
 
-term!(SizeOfSum {} | sum, x, y | GAP.add_to(sum, x, y ^ V::of(-0.0)));
+term!(SizeOfSum {} | sum, x, y | DIFF.add_to(sum, x, y ^ V::of(-0.0)));
 
 /// One sum over another, unless either overflowed or is below the floor.
 #[derive(Clone, Copy)]
@@ -55,16 +56,15 @@ impl Combine for Quotient {
 }
 
 fn braycurtis_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
-    let kernel = Kernel::weighted(GAP, setup.given, Identity);
+    let kernel = Kernel::weighted(DIFF, setup.given, Identity);
     let (kernel, floor) = match setup.given {
         None => (kernel.and(SizeOfSum), 0.0),
         Some(_) => {
             (kernel.and(Weighted(SizeOfSum)), 4.0 * setup.width as f64 * T::min_positive_value().wide())
         }
     };
-    let (weights, total) =
-        (setup.given.map(<[f64]>::to_vec), setup.given.map_or(setup.width as f64, super::total));
-    let careful = move |pair: Pair| {
+    let (weights, total) = (setup.given.map(<[f64]>::to_vec), setup.given.map_or(setup.width as f64, total));
+    let fallback = move |pair: Pair| {
         let sums = |scale: f64| {
             let weight = |k: usize| weights.as_ref().map_or(1.0, |weights| weights[k]);
             let sum = |sign: f64| {
@@ -77,13 +77,13 @@ fn braycurtis_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
             (sum(-1.0), sum(1.0))
         };
         let (above, below) = match sums(1.0) {
-            (above, below) if (above + below).is_infinite() => sums(super::unit_scale(16.0 * total)),
+            (above, below) if (above + below).is_infinite() => sums(unit_scale(16.0 * total)),
             (above, below) if above.min(below) < 1e-280 && above.max(below) < 1e120 => sums(2f64.powi(600)),
             sums => sums,
         };
         above / below
     };
-    Kernel { doubts_nan: true, ..kernel }.combined(Quotient { floor }).or_carefully(careful)
+    Kernel { suspects_nan: true, ..kernel }.combined(Quotient { floor }).with_fallback(fallback)
 }
 
 pub fn hamming(setup: &Setup) -> Result<AnyKernel> {
@@ -110,7 +110,7 @@ impl Combine for Share {
 }
 
 fn hamming_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
-    let whole = setup.given.map_or(setup.width as f64, super::total);
+    let whole = setup.given.map_or(setup.width as f64, total);
     Kernel::weighted(Unequal, setup.given, Identity).combined(Share { whole })
 }
 
@@ -119,9 +119,9 @@ pub fn nan_euclidean(setup: &Setup) -> Result<AnyKernel> {
     either!(setup.is_single() && setup.width < 1 << 24, nan_euclidean_kernel(setup.width))
 }
 
-term!(SquaredGapIfPresent { const CYCLES: f64 = 2.0; } |sum, x, y| {
-    let gap = (x - y) & x.eq(x) & y.eq(y);
-    gap.mul_add(gap, sum)
+term!(SquaredDiffIfPresent { const CYCLES: f64 = 2.0; } |sum, x, y| {
+    let diff = (x - y) & x.eq(x) & y.eq(y);
+    diff.mul_add(diff, sum)
 });
 term!(Missing {} | sum, x, y | sum + ((x.is_nan() | y.is_nan()) & V::of(1.0)));
 
@@ -140,13 +140,14 @@ impl Combine for FullWidth {
 }
 
 fn nan_euclidean_kernel<T: Real>(width: usize) -> Kernel<T> {
-    let careful = move |pair: Pair| {
+    let fallback = move |pair: Pair| {
         let present = pair.sum(|_, x, y| f64::from(!x.is_nan() && !y.is_nan()));
         let norm =
             scaled_norm(pair, 2.0, |_, x, y| if x.is_nan() || y.is_nan() { 0.0 } else { (x - y).abs() });
         norm * (width as f64 / present).sqrt()
     };
-    let kernel =
-        Kernel::new(SquaredGapIfPresent, SquareRoot).and(Missing).combined(FullWidth { width: width as f64 });
-    underflowing(kernel, 2.0, width, None).or_carefully(careful)
+    let kernel = Kernel::new(SquaredDiffIfPresent, SquareRoot)
+        .and(Missing)
+        .combined(FullWidth { width: width as f64 });
+    underflowing(kernel, 2.0, width, None).with_fallback(fallback)
 }

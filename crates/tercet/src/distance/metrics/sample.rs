@@ -2,7 +2,7 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::unit_scale;
+use super::setup::unit_scale;
 use crate::runtime::array::buffer;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::ranges;
@@ -52,7 +52,7 @@ impl<'a> Sample<'a> {
 
     pub fn variances(&self) -> Result<DVector<f64>> {
         let squares =
-            self.centred_sum(1, |group, sum| sum.copy_from(&group.map(|gap| gap * gap).column_sum()))?;
+            self.centred_sum(1, |group, sum| sum.copy_from(&group.map(|diff| diff * diff).column_sum()))?;
         Ok(squares.column(0).into())
     }
 

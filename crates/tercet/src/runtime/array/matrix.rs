@@ -26,6 +26,10 @@ unsafe impl Send for Matrix<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Matrix<'_> {}
 
+/// Where a [`Matrix`] lay. It borrows nothing, and can only be compared.
+#[derive(PartialEq, Eq)]
+pub struct Place(Matrix<'static>);
+
 impl<'a> Matrix<'a> {
     /// Each axis is a length and a stride in bytes.
     ///
@@ -54,6 +58,12 @@ impl<'a> Matrix<'a> {
     #[inline]
     pub fn element(&self) -> ElementType {
         self.element
+    }
+
+    #[inline]
+    pub fn place(self) -> Place {
+        let Self { data, element, rows, columns, row_stride, column_stride, .. } = self;
+        Place(Matrix { data, element, rows, columns, row_stride, column_stride, borrow: PhantomData })
     }
 
     #[inline]

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 #[cfg(target_arch = "x86_64")]
 use super::{Avx2, Avx512};
+use super::{Lanes, Real};
 use crate::runtime::environment::variable;
 use crate::{Error, Result};
 
@@ -86,4 +87,10 @@ pub fn counts_ones_natively() -> bool {
     return is_x86_feature_detected!("avx512vpopcntdq") && matches!(level(), Level::Avx512(_));
     #[cfg(not(target_arch = "x86_64"))]
     false
+}
+
+/// How many values of `T` a vector holds.
+#[inline]
+pub fn lanes<T: Real>() -> usize {
+    dispatch!(S => <T::Vector<S>>::LANES)
 }

@@ -3,103 +3,20 @@
 use std::ops::Range;
 
 use super::pack::Panels;
+use super::rounding::CHAIN;
+use super::term::{Term, merge, step};
+use crate::distance::operands::Entry;
+use crate::distance::tuning::GROUP_BYTES;
 use crate::runtime::array::matrix::Rows;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::Real;
 use crate::runtime::simd::{
-    Bundle, Lanes, MAX_LANES, Prefetch, READ_AHEAD, Simd, Vector, dispatch, fold_each,
+    Bundle, Lanes, MAX_LANES, Prefetch, READ_AHEAD, Real, Simd, Vector, dispatch, fold_each,
 };
 
 pub const TILE_ROWS: usize = 6;
-/// The most terms added one after another. A slab has at most 16 such chains, so a sum's rounding error
-/// stays within 80 units, half of what `f32` is allowed.
-pub const CHAIN: usize = 64;
-const GROUP_BYTES: usize = 16 << 10;
-
-/// What one coordinate contributes. Two zeros must contribute nothing, since rows are padded with them.
-pub trait Term: Copy + Sync + 'static {
-    /// A rough cost of one vector's step.
-    const CYCLES: f64 = 1.0;
-    /// Whether terms combine by their maximum rather than their sum.
-    const IS_MAXIMUM: bool = false;
-    const IS_WEIGHTED: bool = false;
-    /// Whether a step needs at most one spare register, so that a whole tile fits in sixteen.
-    const IS_LEAN: bool = false;
-
-    fn add_to<V: Lanes>(self, sum: V, x: V, y: V) -> V;
-
-    /// Makes a float of what [`Self::add_to`] keeps in another form.
-    #[inline(always)]
-    fn settle<V: Lanes>(sum: V) -> V {
-        sum
-    }
-}
-
-/// Defines a [`Term`] without parameters.
-macro_rules! term {
-    ($name:ident { $($constant:item)* } |$sum:ident, $x:ident, $y:ident| $body:expr) => {
-        #[derive(Clone, Copy)]
-        pub struct $name;
-
-        impl $crate::distance::sums::Term for $name {
-            $($constant)*
-
-            #[inline(always)]
-            fn add_to<V: Lanes>(self, $sum: V, $x: V, $y: V) -> V {
-                $body
-            }
-        }
-    };
-}
-pub(super) use term;
-
-/// A term that is multiplied by its coordinate's weight.
-#[derive(Clone, Copy)]
-pub struct Weighted<K>(pub K);
-
-impl<K: Term> Term for Weighted<K> {
-    const CYCLES: f64 = K::CYCLES + 0.5;
-    const IS_MAXIMUM: bool = K::IS_MAXIMUM;
-    const IS_WEIGHTED: bool = true;
-
-    #[inline(always)]
-    fn add_to<V: Lanes>(self, sum: V, x: V, y: V) -> V {
-        self.0.add_to(sum, x, y)
-    }
-}
-
-/// Adds a term, times `weight` if it is weighted.
-#[inline(always)]
-fn step<K: Term, V: Lanes>(term: K, sum: V, x: V, y: V, weight: V) -> V {
-    match (K::IS_WEIGHTED, K::IS_MAXIMUM) {
-        (false, _) => term.add_to(sum, x, y),
-        // Adding to a negative zero changes nothing, so the compiler leaves it out.
-        (true, false) => term.add_to(V::of(-0.0), x, y).mul_add(weight, sum),
-        (true, true) => spreading_max(sum, term.add_to(V::zero(), x, y) * weight),
-    }
-}
-
-/// The larger of two non-negative numbers, or NaN if either is.
-#[inline(always)]
-pub fn spreading_max<V: Lanes>(a: V, b: V) -> V {
-    a.max(b) | (a + b).is_nan()
-}
-
-#[inline(always)]
-fn merge<K: Term, V: Lanes>(a: V, b: V) -> V {
-    if K::IS_MAXIMUM { spreading_max(a, b) } else { a + b }
-}
-
-/// A row of x and a row of y.
-#[derive(Debug, Clone, Copy)]
-pub struct Entry {
-    pub row: usize,
-    pub column: usize,
-}
-
-/// A term's loops, behind a pointer. Rows are one slab long at most. `weights` start with theirs, and are
+/// A term's loops, behind a pointer. Rows are one k-block long at most. `weights` start with theirs, and are
 /// padded, or empty.
-pub trait Sums<T: Real>: Sync {
+pub trait MicroKernel<T: Real>: Send + Sync {
     fn step_cycles(&self) -> f64;
     fn is_maximum(&self) -> bool;
     /// The panel width that [`Self::tiles`] reads.
@@ -110,7 +27,7 @@ pub trait Sums<T: Real>: Sync {
     /// Fills rows of `y.rows()` sums. `out` has room for whole vectors.
     fn pairs(&self, x: Rows<T>, y: Rows<T>, weights: &[T], out: &mut [T]);
     /// Like [`Self::pairs`], for some entries.
-    fn listed(&self, x: Rows<T>, y: Rows<T>, weights: &[T], entries: &[Entry], out: &mut [T]);
+    fn indexed_pairs(&self, x: Rows<T>, y: Rows<T>, weights: &[T], entries: &[Entry], out: &mut [T]);
 }
 
 /// A long step fills the pipeline only when many are interleaved, and has no loads worth saving.
@@ -119,7 +36,7 @@ const fn is_heavy<K: Term>() -> bool {
 }
 type HeavyRow<V> = Bundle<V, 4>;
 
-impl<T: Real, K: Term> Sums<T> for K {
+impl<T: Real, K: Term> MicroKernel<T> for K {
     fn step_cycles(&self) -> f64 {
         K::CYCLES
     }
@@ -141,16 +58,16 @@ impl<T: Real, K: Term> Sums<T> for K {
                 // The longest steps keep values in memory, and need still more of them under way.
                 if const { <T::Vector<S>>::HAS_16_REGISTERS && K::CYCLES > 10.0 } {
                     most = x.rows() / 2 * 2;
-                    strip::<K, T::Vector<S>, HeavyRow<T::Vector<S>>, 2>(*self, x, y, weights, out, ahead, 0..most);
+                    row_panel::<K, T::Vector<S>, HeavyRow<T::Vector<S>>, 2>(*self, x, y, weights, out, ahead, 0..most);
                 }
-                strip::<K, T::Vector<S>, HeavyRow<T::Vector<S>>, 1>(*self, x, y, weights, out, ahead, most..x.rows());
-            } else if const { <T::Vector<S>>::HAS_16_REGISTERS && !K::IS_LEAN } {
-                strip::<K, T::Vector<S>, <S as Simd>::TileRow<T::Vector<S>>, { TILE_ROWS / 2 }>(*self, x, y, weights, out, ahead, 0..x.rows());
+                row_panel::<K, T::Vector<S>, HeavyRow<T::Vector<S>>, 1>(*self, x, y, weights, out, ahead, most..x.rows());
+            } else if const { <T::Vector<S>>::HAS_16_REGISTERS && !K::NEEDS_FEW_REGISTERS } {
+                row_panel::<K, T::Vector<S>, <S as Simd>::TileRow<T::Vector<S>>, { TILE_ROWS / 2 }>(*self, x, y, weights, out, ahead, 0..x.rows());
             } else {
                 // One or two rows left over get a smaller tile.
                 let most = if x.rows() % TILE_ROWS > 2 { x.rows() } else { x.rows() / TILE_ROWS * TILE_ROWS };
-                strip::<K, T::Vector<S>, <S as Simd>::TileRow<T::Vector<S>>, TILE_ROWS>(*self, x, y, weights, out, ahead, 0..most);
-                strip::<K, T::Vector<S>, <S as Simd>::TileRow<T::Vector<S>>, 2>(*self, x, y, weights, out, ahead, most..x.rows());
+                row_panel::<K, T::Vector<S>, <S as Simd>::TileRow<T::Vector<S>>, TILE_ROWS>(*self, x, y, weights, out, ahead, 0..most);
+                row_panel::<K, T::Vector<S>, <S as Simd>::TileRow<T::Vector<S>>, 2>(*self, x, y, weights, out, ahead, most..x.rows());
             }
         });
     }
@@ -170,7 +87,7 @@ impl<T: Real, K: Term> Sums<T> for K {
         });
     }
 
-    fn listed(&self, x: Rows<T>, y: Rows<T>, weights: &[T], entries: &[Entry], out: &mut [T]) {
+    fn indexed_pairs(&self, x: Rows<T>, y: Rows<T>, weights: &[T], entries: &[Entry], out: &mut [T]) {
         dispatch!(S => {
             let mut index = 0;
             let next = || {
@@ -184,7 +101,7 @@ impl<T: Real, K: Term> Sums<T> for K {
 
 /// Covers `rows` with tiles of `ROWS` by `W`, and by single vectors `V` in a narrow last panel.
 #[inline(always)]
-fn strip<K: Term, V: Vector, W: Lanes<Scalar = V::Scalar>, const ROWS: usize>(
+fn row_panel<K: Term, V: Vector, W: Lanes<Scalar = V::Scalar>, const ROWS: usize>(
     term: K,
     x: Rows<V::Scalar>,
     y: &Panels<V::Scalar>,
@@ -272,7 +189,7 @@ unsafe fn tile<K: Term, V: Lanes, const ROWS: usize>(
     for (row, sum) in sums.into_iter().enumerate() {
         // SAFETY: `row < ROWS`.
         unsafe {
-            let (sum, out) = (K::settle(sum), out.add(row * out_stride));
+            let (sum, out) = (K::to_float(sum), out.add(row * out_stride));
             if chain.start == 0 { sum } else { merge::<K, V>(V::read(out), sum) }.write(out);
         }
     }
@@ -313,7 +230,7 @@ fn pair<K: Term, V: Vector>(term: K, x: &[V::Scalar], y: &[V::Scalar], weights: 
             sums = step(term, sums, Lanes::load(&x[k..]), Lanes::load(&y[k..]), weight::<K, _>(weights, k));
             k += 4 * V::LANES;
         }
-        let [a, b, c, d] = K::settle(sums).0;
+        let [a, b, c, d] = K::to_float(sums).0;
         merged = merge::<K, V>(merge::<K, V>(a, b), merge::<K, V>(c, d));
     }
     let mut sum = V::zero();
@@ -321,5 +238,5 @@ fn pair<K: Term, V: Vector>(term: K, x: &[V::Scalar], y: &[V::Scalar], weights: 
         sum = step(term, sum, V::load_partial(&x[k..]), V::load_partial(&y[k..]), weight::<K, _>(weights, k));
         k += V::LANES;
     }
-    merge::<K, V>(merged, K::settle(sum))
+    merge::<K, V>(merged, K::to_float(sum))
 }

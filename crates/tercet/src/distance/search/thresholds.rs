@@ -1,34 +1,35 @@
 //! Rules out pairs by their sums, with room for every error that a sum may have. It decides no result: a
-//! sieve that let everything through would only be slow.
+//! filter that let everything through would only be slow.
 
 use std::ops::Range;
 
-use super::finish::Law;
-use super::kernel::Kernel;
-use super::sums::Entry;
 use crate::ElementType;
+use crate::distance::kernel::{Kernel, PowerLaw};
+use crate::distance::operands::Entry;
 use crate::runtime::array::buffer::Scratch;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Vector, dispatch, set_bits};
+use crate::runtime::simd::{Real, Vector, dispatch, set_bits};
 
 /// Sums are negated where the largest are wanted, so that lower is always better.
-pub struct Sieve<T> {
+pub struct Thresholds<T> {
     scale: Scale,
     /// How many neighbours each row wants. Zero for all within the limit.
-    wanted: usize,
+    count: usize,
     /// For each row of x, the highest signed sum that may still matter.
     limits: Vec<T>,
     /// The column of the block that row 0 must skip; row 1 skips the next. It may lie outside, and wraps.
     pub own_column: Option<usize>,
     /// A term may overflow though its weight would bring it back.
-    doubts_infinity: bool,
+    suspects_infinity: bool,
     minima: Scratch<T>,
+    pub result: ElementType,
+    /// Empty between blocks.
+    pub candidates: Vec<Entry>,
 }
 
 /// Converts between distances and signed sums, always to the safe side.
 #[derive(Clone, Copy)]
 struct Scale {
-    law: Law,
+    law: PowerLaw,
     sign: f64,
     floor: f64,
     /// Relative, and far above the error of a distance.
@@ -72,8 +73,8 @@ fn power(base: f64, exponent: f64) -> f64 {
     }
 }
 
-impl<T: Real> Sieve<T> {
-    pub fn new(kernel: &Kernel<T>, result: ElementType, wanted: usize, wants_largest: bool) -> Self {
+impl<T: Real> Thresholds<T> {
+    pub fn new(kernel: &Kernel<T>, result: ElementType, count: usize, wants_largest: bool) -> Self {
         let (law, is_single) = (kernel.finish.law(), result == ElementType::F32);
         let margin = if is_single || kernel.is_approximate { 4e-5 } else { 1e-12 } / law.order.min(1.0);
         let (smallest, largest) = if is_single {
@@ -91,11 +92,13 @@ impl<T: Real> Sieve<T> {
             Scale { law, sign, floor, margin, smallest: 2.0 * smallest, largest, ordinary_sums, growth };
         Self {
             scale,
-            wanted,
+            count,
             limits: Vec::new(),
             own_column: None,
-            doubts_infinity: !kernel.weights.is_empty(),
+            suspects_infinity: !kernel.weights.is_empty(),
             minima: Scratch::default(),
+            result,
+            candidates: Vec::new(),
         }
     }
 
@@ -103,8 +106,8 @@ impl<T: Real> Sieve<T> {
         self.scale.sign < 0.0
     }
 
-    pub fn wanted(&self) -> usize {
-        self.wanted
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     /// Starts on `rows` new rows of x, which want no distance worse than this. NaN is the worst.
@@ -137,7 +140,7 @@ impl<T: Real> Sieve<T> {
 
     /// Lists the entries of `rows` that may matter. Their sums may be too good by the row's slack, if there
     /// are any. A NaN sum says nothing, so it passes.
-    pub fn sift(
+    pub fn filter(
         &mut self,
         sums: &mut [T],
         stride: usize,
@@ -146,39 +149,42 @@ impl<T: Real> Sieve<T> {
         slacks: &[T],
         entries: &mut Vec<Entry>,
     ) {
-        if self.doubts_infinity {
+        if self.suspects_infinity {
             // Infinity becomes NaN.
             dispatch!(sums.iter_mut().for_each(|sum| *sum = *sum + *sum * T::zero()));
         }
-        let band = Band { sums, stride, columns, rows, slacks };
+        let row_block = RowBlock { sums, stride, columns, rows, slacks };
         if self.wants_largest() {
-            dispatch!(S => self.sift_with::<T::Vector<S>, true>(band, entries));
+            dispatch!(S => self.filter_with::<T::Vector<S>, true>(row_block, entries));
         } else {
-            dispatch!(S => self.sift_with::<T::Vector<S>, false>(band, entries));
+            dispatch!(S => self.filter_with::<T::Vector<S>, false>(row_block, entries));
         }
     }
 
     #[inline(always)]
-    fn sift_with<V: Vector<Scalar = T>, const LARGEST: bool>(
+    fn filter_with<V: Vector<Scalar = T>, const LARGEST: bool>(
         &mut self,
-        band: Band<T>,
+        row_block: RowBlock<T>,
         entries: &mut Vec<Entry>,
     ) {
         // Where many would pass, a row's own best sums set a limit first.
-        let most =
-            if self.wanted > 0 && 3 * self.wanted < band.columns { 2 * self.wanted + 16 } else { usize::MAX };
-        for row in band.rows.clone() {
+        let most = if self.count > 0 && 3 * self.count < row_block.columns {
+            2 * self.count + 16
+        } else {
+            usize::MAX
+        };
+        for row in row_block.rows.clone() {
             if most < usize::MAX && self.limits[row] == T::infinity() {
-                self.tighten_by_sums::<V, LARGEST>(&band, row);
+                self.tighten_by_sums::<V, LARGEST>(&row_block, row);
             }
         }
-        for row in band.rows.clone() {
-            let listed = entries.len();
-            self.list::<V, LARGEST>(band.row(row), row, entries);
-            if entries.len() - listed > most {
-                self.tighten_by_sums::<V, LARGEST>(&band, row);
-                entries.truncate(listed);
-                self.list::<V, LARGEST>(band.row(row), row, entries);
+        for row in row_block.rows.clone() {
+            let before = entries.len();
+            self.list::<V, LARGEST>(row_block.row(row), row, entries);
+            if entries.len() - before > most {
+                self.tighten_by_sums::<V, LARGEST>(&row_block, row);
+                entries.truncate(before);
+                self.list::<V, LARGEST>(row_block.row(row), row, entries);
             }
         }
     }
@@ -228,11 +234,15 @@ impl<T: Real> Sieve<T> {
         }
     }
 
-    /// At least `wanted` entries are as good as the group that far down among the best of each group.
+    /// At least `count` entries are as good as the group that far down among the best of each group.
     #[inline(always)]
-    fn tighten_by_sums<V: Vector<Scalar = T>, const LARGEST: bool>(&mut self, band: &Band<T>, row: usize) {
-        let sums = band.row(row);
-        let rank = self.wanted - usize::from(self.own_column(row) >= sums.len());
+    fn tighten_by_sums<V: Vector<Scalar = T>, const LARGEST: bool>(
+        &mut self,
+        row_block: &RowBlock<T>,
+        row: usize,
+    ) {
+        let sums = row_block.row(row);
+        let rank = self.count - usize::from(self.own_column(row) >= sums.len());
         let (groups, sign) =
             (if rank == 0 { V::LANES } else { (2 * rank).next_multiple_of(V::LANES) }, self.scale.sign);
         let minima = self.minima.take(groups);
@@ -252,7 +262,8 @@ impl<T: Real> Sieve<T> {
         } else {
             *minima.select_nth_unstable_by(rank, |a, b| a.wide().total_cmp(&b.wide())).1
         };
-        let bound = reached.wide() + band.slacks.get(row - band.rows.start).map_or(0.0, |slack| slack.wide());
+        let bound = reached.wide()
+            + row_block.slacks.get(row - row_block.rows.start).map_or(0.0, |slack| slack.wide());
         if bound.is_finite() {
             self.lower(row, self.scale.limit_of_sum(bound));
         }
@@ -265,7 +276,7 @@ fn is_better<V: Vector, const LARGEST: bool>(sum: V, other: V) -> V {
 }
 
 /// The sums of some rows, of fewer than 64 × 64 columns.
-struct Band<'s, T> {
+struct RowBlock<'s, T> {
     sums: &'s [T],
     stride: usize,
     columns: usize,
@@ -273,7 +284,7 @@ struct Band<'s, T> {
     slacks: &'s [T],
 }
 
-impl<T> Band<'_, T> {
+impl<T> RowBlock<'_, T> {
     #[inline(always)]
     fn row(&self, row: usize) -> &[T] {
         &self.sums[(row - self.rows.start) * self.stride..][..self.columns]

@@ -1,16 +1,41 @@
 //! Every pair within a radius, in compressed sparse rows.
 
-use super::Within;
-use super::search::{Keeper, Search, Wanted};
+use super::collector::{Collector, Request};
+use super::scan::Search;
 use crate::runtime::array::buffer;
 use crate::runtime::exec::threads::share;
 use crate::runtime::simd::Real;
 use crate::{Error, Float, Result};
 
+/// Pairs of rows, as a matrix in compressed sparse rows.
+///
+/// ```
+/// # use {ndarray::array, tercet::*};
+/// let close = Distances::new().within::<f64>(&array![[4], [9]], &array![[0], [3], [5]], 1.0)?;
+/// assert_eq!((close.indices, close.indptr), (vec![1, 2], vec![0, 2, 2]));
+/// # Ok::<(), tercet::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Within<T> {
+    /// Each pair's distance.
+    pub distances: Vec<T>,
+    /// Its row in `y`, ascending for each query.
+    pub indices: Vec<usize>,
+    /// Query `i` has the pairs `indptr[i]..indptr[i + 1]`.
+    pub indptr: Vec<usize>,
+}
+
+impl<T> Within<T> {
+    pub(super) fn empty() -> Self {
+        Self { distances: Vec::new(), indices: Vec::new(), indptr: Vec::new() }
+    }
+}
+
 /// The result of a search of one item.
 pub fn fill<T: Real, O: Float>(search: &Search<T>) -> Result<Within<O>> {
     let mut parts: Vec<Within<O>> = search.blocks().map(|_| Within::empty()).collect();
-    search.run(search.blocks().zip(&mut parts), |close: &mut Close, part| close.move_to(part))?;
+    search.run(search.blocks().zip(&mut parts), |close: &mut Radius, part| close.move_to(part))?;
 
     let (mut all, len) = (Within::empty(), parts.iter().map(|part| part.indices.len()).sum());
     all.indptr.push(0);
@@ -42,14 +67,14 @@ pub fn fill<T: Real, O: Float>(search: &Search<T>) -> Result<Within<O>> {
 }
 
 #[derive(Default)]
-struct Close {
+struct Radius {
     /// For each row: columns and distances.
     rows: Vec<Vec<(usize, f64)>>,
     radius: f64,
     is_out_of_memory: bool,
 }
 
-impl Close {
+impl Radius {
     /// `part.indptr` gets the end of each row.
     fn move_to<O: Float>(&mut self, part: &mut Within<O>) -> Result<()> {
         let len = self.rows.iter().map(Vec::len).sum();
@@ -76,11 +101,11 @@ impl Close {
     }
 }
 
-impl Keeper for Close {
-    fn start(&mut self, rows: usize, wanted: Wanted) {
+impl Collector for Radius {
+    fn start(&mut self, rows: usize, request: Request) {
         self.rows.iter_mut().for_each(Vec::clear);
         self.rows.resize_with(rows, Vec::new);
-        self.radius = wanted.radius;
+        self.radius = request.radius;
     }
 
     #[inline]

@@ -1,28 +1,26 @@
-//! Sums over rows of any length, one slab of coordinates at a time.
+//! Sums over rows of any length, one k-block of coordinates at a time.
 
 use std::ops::Range;
 
-use super::plan::slab_width;
-use super::sums::spreading_max;
+use crate::distance::kernel::{k_block_width, spreading_max};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Lanes, MAX_LANES, dispatch};
+use crate::runtime::simd::{Lanes, MAX_LANES, Real, dispatch};
 
 #[derive(Default)]
 pub struct Totals<T> {
     totals: Scratch<T>,
     errors: Scratch<T>,
-    slab: Scratch<T>,
+    k_block: Scratch<T>,
 }
 
 impl<T: Real> Totals<T> {
-    /// Has `fill` write `len` sums for each slab of `0..width`, and merges them without drift. The result
+    /// Has `fill` write `len` sums for each k-block of `0..width`, and merges them without drift. The result
     /// is padded to whole vectors with leftovers.
     #[inline]
-    pub fn over_slabs(
+    pub fn over_k_blocks(
         &mut self,
         width: usize,
         len: usize,
@@ -31,26 +29,26 @@ impl<T: Real> Totals<T> {
     ) -> &mut [T] {
         let len = len.next_multiple_of(MAX_LANES);
         let totals = self.totals.take(len);
-        for slab in ranges(width, slab_width::<T>()) {
-            let is_first = slab.start == 0;
-            let is_last = slab.end == width;
-            checkpoint(len * slab.len());
-            fill(slab, if is_first { totals } else { self.slab.take(len) });
+        for k_block in ranges(width, k_block_width::<T>()) {
+            let is_first = k_block.start == 0;
+            let is_last = k_block.end == width;
+            checkpoint(len * k_block.len());
+            fill(k_block, if is_first { totals } else { self.k_block.take(len) });
             match (is_first, is_last) {
                 (true, true) => {}
                 (true, false) => self.errors.take(len).fill(T::zero()),
-                (false, _) => merge(totals, self.errors.take(len), self.slab.get(), is_maximum),
+                (false, _) => merge(totals, self.errors.take(len), self.k_block.get(), is_maximum),
             }
         }
         totals
     }
 }
 
-fn merge<T: Real>(totals: &mut [T], errors: &mut [T], slab: &[T], is_maximum: bool) {
+fn merge<T: Real>(totals: &mut [T], errors: &mut [T], k_block: &[T], is_maximum: bool) {
     dispatch!(S => {
         let (lanes, load) = (<T::Vector<S>>::LANES, <T::Vector<S>>::load);
         let vectors = totals.chunks_exact_mut(lanes).zip(errors.chunks_exact_mut(lanes));
-        for ((total, error), part) in vectors.zip(slab.chunks_exact(lanes)) {
+        for ((total, error), part) in vectors.zip(k_block.chunks_exact(lanes)) {
             if is_maximum {
                 spreading_max(load(total), load(part)).store(total);
             } else {
@@ -64,9 +62,9 @@ fn merge<T: Real>(totals: &mut [T], errors: &mut [T], slab: &[T], is_maximum: bo
 
 #[inline]
 pub fn all_values<T: Real>(rows: Matrix, scratch: &mut Scratch<T>, holds: impl Fn(T) -> bool) -> bool {
-    ranges(rows.columns(), slab_width::<T>()).all(|slab| {
-        checkpoint(rows.rows() * slab.len());
-        let rows = rows.slice_columns(slab).read(scratch);
+    ranges(rows.columns(), k_block_width::<T>()).all(|k_block| {
+        checkpoint(rows.rows() * k_block.len());
+        let rows = rows.slice_columns(k_block).read(scratch);
         dispatch!((0..rows.rows()).all(
             #[inline(always)]
             |row| rows.row(row).iter().fold(true, |all, &value| all & holds(value))

@@ -2,20 +2,21 @@
 
 use std::mem::MaybeUninit;
 
-use super::kernel::MAX_SUMS;
 use crate::runtime::array::window::RowsMut;
 use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, cold_path, dispatch, set_bits};
 
-/// Makes one value of a pair's sums and its rows' tags. NaN asks for a careful look, if the kernel doubts it.
-pub trait Combine: Copy + Sync + 'static {
+pub const MAX_SUMS: usize = 4;
+
+/// Makes one value of a pair's sums and its rows' statistics. NaN asks for the fallback, if the kernel suspects it.
+pub trait Combine: Copy + Send + Sync + 'static {
     const SUMS: usize;
-    fn combine<V: Lanes>(self, sums: [V; MAX_SUMS], x_tag: V, y_tag: V) -> V;
+    fn combine<V: Lanes>(self, sums: [V; MAX_SUMS], x_stat: V, y_stat: V) -> V;
 }
 
-/// The tags of some pairs.
+/// The statistics of some pairs.
 #[derive(Clone, Copy)]
-pub enum Tags<'a, T> {
+pub enum RowStats<'a, T> {
     None,
     /// One for each row of sums, and one for each column, padded to whole vectors.
     Crossed(&'a [T], &'a [T]),
@@ -24,46 +25,47 @@ pub enum Tags<'a, T> {
 }
 
 /// A [`Combine`]'s loop, behind a pointer.
-pub trait Combiner<T>: Sync {
+pub trait Combiner<T>: Send + Sync {
     /// `sums` has a plane of whole vectors for each term. The results replace the first.
-    fn combine(&self, sums: &mut [T], tags: Tags<T>);
+    fn combine(&self, sums: &mut [T], row_stats: RowStats<T>);
 }
 
 impl<T: Real, C: Combine> Combiner<T> for C {
-    fn combine(&self, sums: &mut [T], tags: Tags<T>) {
-        dispatch!(S => combine::<C, T::Vector<S>>(*self, sums, tags));
+    fn combine(&self, sums: &mut [T], row_stats: RowStats<T>) {
+        dispatch!(S => combine::<C, T::Vector<S>>(*self, sums, row_stats));
     }
 }
 
 #[inline(always)]
-fn combine<C: Combine, V: Lanes>(combine: C, sums: &mut [V::Scalar], tags: Tags<V::Scalar>) {
+fn combine<C: Combine, V: Lanes>(combine: C, sums: &mut [V::Scalar], row_stats: RowStats<V::Scalar>) {
     let plane = sums.len() / C::SUMS;
-    let (rows, stride) = if let Tags::Crossed(x, y) = tags { (x.len(), y.len()) } else { (1, plane) };
+    let (rows, stride) =
+        if let RowStats::Crossed(x, y) = row_stats { (x.len(), y.len()) } else { (1, plane) };
     for row in 0..rows {
         for column in (0..stride).step_by(V::LANES) {
             let (start, mut values) = (row * stride + column, [V::zero(); MAX_SUMS]);
             for (term, value) in values[..C::SUMS].iter_mut().enumerate() {
                 *value = V::load(&sums[term * plane + start..]);
             }
-            let (x_tag, y_tag) = match tags {
-                Tags::None => (V::zero(), V::zero()),
-                Tags::Crossed(x, y) => (V::splat(x[row]), V::load(&y[column..])),
-                Tags::Paired(x, y) => (V::load(&x[column..]), V::load(&y[column..])),
+            let (x_stat, y_stat) = match row_stats {
+                RowStats::None => (V::zero(), V::zero()),
+                RowStats::Crossed(x, y) => (V::splat(x[row]), V::load(&y[column..])),
+                RowStats::Paired(x, y) => (V::load(&x[column..]), V::load(&y[column..])),
             };
-            combine.combine(values, x_tag, y_tag).store(&mut sums[start..]);
+            combine.combine(values, x_stat, y_stat).store(&mut sums[start..]);
         }
     }
 }
 
-/// Turns a sum into a distance, by the inverse of its [`Law`].
-pub trait Finish: Copy + Sync + 'static {
+/// Turns a sum into a distance, by the inverse of its [`PowerLaw`].
+pub trait Finish: Copy + Send + Sync + 'static {
     fn distance<V: Lanes>(self, sum: V) -> V;
-    fn law(self) -> Law;
+    fn law(self) -> PowerLaw;
 }
 
 /// `sum = factor * distance^order`.
 #[derive(Clone, Copy)]
-pub struct Law {
+pub struct PowerLaw {
     pub factor: f64,
     pub order: f64,
 }
@@ -74,26 +76,26 @@ macro_rules! finish {
         #[derive(Clone, Copy)]
         pub struct $name;
 
-        impl $crate::distance::finish::Finish for $name {
+        impl $crate::distance::kernel::Finish for $name {
             #[inline(always)]
             fn distance<V: Lanes>(self, $sum: V) -> V {
                 $distance
             }
 
-            fn law(self) -> $crate::distance::finish::Law {
-                $crate::distance::finish::Law { factor: $factor, order: $order }
+            fn law(self) -> $crate::distance::kernel::PowerLaw {
+                $crate::distance::kernel::PowerLaw { factor: $factor, order: $order }
             }
         }
     };
 }
-pub(super) use finish;
+pub(crate) use finish;
 
 finish!(Identity, |sum| sum, factor 1.0, order 1.0);
 finish!(SquareRoot, |sum| sum.sqrt(), factor 1.0, order 2.0);
 
 /// The sums that can't be trusted.
 #[derive(Default)]
-pub struct Doubts<T> {
+pub struct Suspects<T> {
     /// A positive sum below this, or an infinite distance, is listed.
     pub floor: T,
     pub lists_nan: bool,
@@ -102,11 +104,17 @@ pub struct Doubts<T> {
 }
 
 /// A [`Finish`]'s loop, behind a pointer.
-pub trait Finisher<T>: Sync {
+pub trait Finisher<T>: Send + Sync {
     /// Replaces rows of `stride` sums, which are whole vectors, by distances. Copies them to `places` while
     /// they are in registers.
-    fn finish(&self, sums: &mut [T], stride: usize, places: Option<&mut RowsMut<T>>, doubts: &mut Doubts<T>);
-    fn law(&self) -> Law;
+    fn finish(
+        &self,
+        sums: &mut [T],
+        stride: usize,
+        places: Option<&mut RowsMut<T>>,
+        suspects: &mut Suspects<T>,
+    );
+    fn law(&self) -> PowerLaw;
 }
 
 impl<T: Real, F: Finish> Finisher<T> for F {
@@ -115,17 +123,17 @@ impl<T: Real, F: Finish> Finisher<T> for F {
         sums: &mut [T],
         stride: usize,
         mut places: Option<&mut RowsMut<T>>,
-        doubts: &mut Doubts<T>,
+        suspects: &mut Suspects<T>,
     ) {
         dispatch!(S => {
             for (row, sums) in sums.chunks_exact_mut(stride).enumerate() {
                 let places = places.as_mut().map_or(&mut [][..], |places| places.row(row));
-                finish_row::<F, T::Vector<S>>(*self, sums, places, row * stride, doubts);
+                finish_row::<F, T::Vector<S>>(*self, sums, places, row * stride, suspects);
             }
         });
     }
 
-    fn law(&self) -> Law {
+    fn law(&self) -> PowerLaw {
         Finish::law(*self)
     }
 }
@@ -136,9 +144,9 @@ fn finish_row<F: Finish, V: Lanes>(
     sums: &mut [V::Scalar],
     places: &mut [MaybeUninit<V::Scalar>],
     first: usize,
-    doubts: &mut Doubts<V::Scalar>,
+    suspects: &mut Suspects<V::Scalar>,
 ) {
-    let floor = V::splat(doubts.floor);
+    let floor = V::splat(suspects.floor);
     for (index, values) in sums.chunks_exact_mut(V::LANES).enumerate() {
         let (sum, start) = (V::load(values), index * V::LANES);
         let distance = finish.distance(sum);
@@ -151,9 +159,9 @@ fn finish_row<F: Finish, V: Lanes>(
         if unusual != 0 {
             cold_path();
             let zeros = sum.eq(V::zero()).bits();
-            let believed = if doubts.lists_nan { zeros } else { zeros | sum.is_nan().bits() };
-            doubts.has_zeros |= zeros != 0;
-            doubts.list.extend(set_bits(unusual & !believed).map(|lane| first + start + lane));
+            let believed = if suspects.lists_nan { zeros } else { zeros | sum.is_nan().bits() };
+            suspects.has_zeros |= zeros != 0;
+            suspects.list.extend(set_bits(unusual & !believed).map(|lane| first + start + lane));
         }
     }
     let rest = places.len() / V::LANES * V::LANES..places.len();

@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
-use super::kernel::{Kernel, Pair, Scratches};
+use crate::distance::kernel::{Kernel, Pair, Workspace};
+use crate::distance::tuning::MAX_COPIED_BYTES;
 use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::matrix::{Matrix, Rows};
-use crate::runtime::simd::MAX_LANES;
-use crate::runtime::simd::Real;
-
-/// A larger side that can't be read in place is converted a slab at a time.
-pub const MAX_COPIED_BYTES: usize = 4 << 20;
+use crate::runtime::array::matrix::{Matrix, Place, Rows};
+use crate::runtime::simd::{MAX_LANES, Real};
 
 /// Some rows of x or of y.
 #[derive(Clone, Copy)]
@@ -18,7 +15,7 @@ pub struct Side<'s, T> {
     /// What the terms are taken of.
     pub rows: Matrix<'s>,
     /// One for each row and then a vector of leftovers, or none.
-    pub tags: &'s [T],
+    pub row_stats: &'s [T],
 }
 
 #[derive(Clone, Copy)]
@@ -30,12 +27,12 @@ pub struct Block<'s, T> {
 impl<'s, T> Block<'s, T> {
     /// Some of x's rows, against all of y's.
     #[inline]
-    pub fn band(self, rows: Range<usize>) -> Self {
-        let tags = self.x.tags.get(rows.start..).unwrap_or_default();
+    pub fn row_block(self, rows: Range<usize>) -> Self {
+        let row_stats = self.x.row_stats.get(rows.start..).unwrap_or_default();
         let x = Side {
             original: self.x.original.slice_rows(rows.clone()),
             rows: self.x.rows.slice_rows(rows),
-            tags,
+            row_stats,
         };
         Self { x, ..self }
     }
@@ -48,33 +45,33 @@ impl<'s, T> Block<'s, T> {
 
 /// Converts or transforms one side, and remembers the last: consecutive blocks usually share one.
 #[derive(Default)]
-pub struct Loader<'a, T> {
-    known: Option<Matrix<'a>>,
+pub struct Loader<T> {
+    known: Option<Place>,
     copy: Scratch<T>,
-    tags: Vec<T>,
-    scratch: Scratches,
+    row_stats: Vec<T>,
+    scratch: Workspace,
 }
 
-impl<'a, T: Real> Loader<'a, T> {
+impl<T: Real> Loader<T> {
     #[inline]
     pub fn holds(&self, original: Matrix) -> bool {
-        self.known == Some(original)
+        self.known == Some(original.place())
     }
 
     #[inline]
-    pub fn load(&mut self, kernel: &Kernel<T>, original: Matrix<'a>) -> Side<'_, T> {
-        let is_new = self.known.replace(original) != Some(original);
+    pub fn load<'s>(&'s mut self, kernel: &Kernel<T>, original: Matrix<'s>) -> Side<'s, T> {
+        let is_new = self.known.replace(original.place()) != Some(original.place());
         let (len, width) = (original.rows(), original.columns());
         let rows = if let Some(transform) = &kernel.transform {
-            let stride = transform.width() + usize::from(transform.has_tag());
+            let stride = transform.width() + usize::from(transform.has_stat());
             let copy = self.copy.take(len * stride);
             if is_new {
                 transform.apply(original, copy, &mut self.scratch);
             }
-            if is_new && transform.has_tag() {
-                self.tags.clear();
-                self.tags.extend(copy.chunks_exact(stride).map(|row| row[stride - 1]));
-                self.tags.resize(len + MAX_LANES, T::zero());
+            if is_new && transform.has_stat() {
+                self.row_stats.clear();
+                self.row_stats.extend(copy.chunks_exact(stride).map(|row| row[stride - 1]));
+                self.row_stats.resize(len + MAX_LANES, T::zero());
             }
             Rows::new(copy, len, transform.width(), stride).matrix()
         } else if original.in_place::<T>().is_some()
@@ -86,6 +83,6 @@ impl<'a, T: Real> Loader<'a, T> {
         } else {
             Rows::new(self.copy.get(), len, width, width).matrix()
         };
-        Side { original, rows, tags: &self.tags }
+        Side { original, rows, row_stats: &self.row_stats }
     }
 }

@@ -1,10 +1,9 @@
 //! Lays y's rows across the lanes, in the order that a tile reads them.
 
-use super::plan::lanes;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::Real;
+use crate::runtime::simd::{Real, lanes};
 
 /// Groups of rows, each transposed: coordinate `k` of all its rows, then coordinate `k + 1`. The last group
 /// is only as wide as it must be, and is padded with zeros to whole vectors.

@@ -6,44 +6,34 @@
 
 use std::ops::Range;
 
-use super::pack::Panels;
-use super::plan::{lanes, slab_width, strip_rows};
-use super::slabs::Totals;
-use super::sums::{CHAIN, Entry, Sums, TILE_ROWS, term};
+use super::blocking::row_panel_rows;
+use super::k_blocks::Totals;
+use crate::distance::kernel::{
+    CHAIN, Dot, MicroKernel, Panels, TILE_ROWS, Tolerance, choose_centre, k_block_width,
+};
+use crate::distance::operands::Entry;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::{Matrix, Rows};
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::Real;
-use crate::runtime::simd::{Bundle, Lanes, MAX_LANES, Prefetch, Vector, dispatch, set_bits};
-
-term!(Dot { const IS_LEAN: bool = true; } |sum, x, y| x.mul_add(y, sum));
+use crate::runtime::simd::{Bundle, Lanes, MAX_LANES, Prefetch, Real, Vector, dispatch, lanes, set_bits};
 
 #[derive(Default)]
-pub struct Products<T> {
+pub struct Gemm<T> {
     y: CentredBlock<T>,
     totals: Totals<T>,
     x_rows: Scratch<T>,
     x_centred: Scratch<T>,
 }
 
-/// One slab of a block of y, shifted and packed.
+/// One k-block of a block of y, shifted and packed.
 #[derive(Default)]
 struct CentredBlock<T> {
-    slab: Option<Range<usize>>,
+    k_block: Option<Range<usize>>,
     centre: Scratch<T>,
     norms: Scratch<T>,
     panels: Panels<T>,
     rows: Scratch<T>,
     centred: Scratch<T>,
-}
-
-/// The error allowed in a squared distance `s`, in units of rounding.
-#[derive(Clone, Copy)]
-pub enum Tolerance {
-    /// This many of `s`.
-    Relative(f64),
-    /// This many of `√(2s)`, which suits the angle between unit rows.
-    Angular(f64),
 }
 
 /// What an entry must pass. With `n` the sum of its two squared norms, its error is at most `error * n`,
@@ -60,11 +50,11 @@ impl<T: Real> Guard<T> {
     /// With `n` additions behind the dot product and `m` behind each norm, the error is at most `n + m + 2`
     /// units of the norms' sum.
     pub fn new(width: usize, tolerance: Tolerance, floor: T) -> Self {
-        let slab = width.min(slab_width::<T>());
-        let dot = slab.min(CHAIN) + slab / CHAIN;
-        let norm = slab.div_ceil(4 * lanes::<T>()) + 3 + lanes::<T>().ilog2() as usize + 2;
-        let across_slabs = if slab < width { 4 } else { 0 };
-        let units = (dot + norm + across_slabs + 2) as f64;
+        let k_block = width.min(k_block_width::<T>());
+        let dot = k_block.min(CHAIN) + k_block / CHAIN;
+        let norm = k_block.div_ceil(4 * lanes::<T>()) + 3 + lanes::<T>().ilog2() as usize + 2;
+        let across_k_blocks = if k_block < width { 4 } else { 0 };
+        let units = (dot + norm + across_k_blocks + 2) as f64;
         let (share, curve) = match tolerance {
             Tolerance::Relative(allowed) => (units / allowed, 0.0),
             // The share keeps the first-order analysis valid.
@@ -81,7 +71,7 @@ impl<T: Real> Guard<T> {
     }
 }
 
-/// A band's dot products, in rows of `stride`, and the squared norms of its two sides.
+/// A row block's dot products, in rows of `stride`, and the squared norms of its two sides.
 struct Dots<'s, T> {
     dots: &'s mut [T],
     stride: usize,
@@ -89,10 +79,10 @@ struct Dots<'s, T> {
     y_norms: &'s [T],
 }
 
-impl<T: Real> Products<T> {
+impl<T: Real> Gemm<T> {
     /// Must be called when y's block changes.
     pub fn forget(&mut self) {
-        self.y.slab = None;
+        self.y.k_block = None;
     }
 
     /// The squared distances and their row stride, with those in `failures` still wrong. `None` if more than
@@ -152,24 +142,30 @@ impl<T: Real> Products<T> {
     fn dots(&mut self, x: Matrix, y: Matrix, ahead: Prefetch) -> Dots<'_, T> {
         let stride = y.rows().next_multiple_of(lanes::<T>());
         let dots_len = (x.rows().next_multiple_of(TILE_ROWS) * stride).next_multiple_of(MAX_LANES);
-        let sums = self.totals.over_slabs(x.columns(), dots_len + stride + x.rows(), false, |slab, sums| {
-            self.y.pack(y, slab.clone());
-            let (dots, norms) = sums.split_at_mut(dots_len);
-            let (y_norms, x_norms) = norms.split_at_mut(stride);
-            y_norms.copy_from_slice(&self.y.norms.get()[..stride]);
-            for rows in ranges(x.rows(), strip_rows::<T>(stride, slab.len())) {
-                let strip = x.slice_rows(rows.clone()).slice_columns(slab.clone()).read(&mut self.x_rows);
-                let strip =
-                    shift(strip, self.y.centre.get(), &mut self.x_centred, &mut x_norms[rows.clone()]);
-                Dot.tiles(
-                    strip,
-                    &self.y.panels,
-                    &[],
-                    &mut dots[rows.start * stride..],
-                    ahead.skip_rows(rows.start),
-                );
-            }
-        });
+        let sums =
+            self.totals.over_k_blocks(x.columns(), dots_len + stride + x.rows(), false, |k_block, sums| {
+                self.y.pack(y, k_block.clone());
+                let (dots, norms) = sums.split_at_mut(dots_len);
+                let (y_norms, x_norms) = norms.split_at_mut(stride);
+                y_norms.copy_from_slice(&self.y.norms.get()[..stride]);
+                for rows in ranges(x.rows(), row_panel_rows::<T>(stride, k_block.len())) {
+                    let row_panel =
+                        x.slice_rows(rows.clone()).slice_columns(k_block.clone()).read(&mut self.x_rows);
+                    let row_panel = shift(
+                        row_panel,
+                        self.y.centre.get(),
+                        &mut self.x_centred,
+                        &mut x_norms[rows.clone()],
+                    );
+                    Dot.tiles(
+                        row_panel,
+                        &self.y.panels,
+                        &[],
+                        &mut dots[rows.start * stride..],
+                        ahead.skip_rows(rows.start),
+                    );
+                }
+            });
         let (dots, norms) = sums.split_at_mut(dots_len);
         let (y_norms, x_norms) = norms.split_at_mut(stride);
         Dots { dots, stride, x_norms: &mut x_norms[..x.rows()], y_norms }
@@ -206,13 +202,13 @@ fn guard_row<V: Vector>(
 }
 
 impl<T: Real> CentredBlock<T> {
-    fn pack(&mut self, y: Matrix, slab: Range<usize>) {
-        if self.slab.replace(slab.clone()) == Some(slab.clone()) {
+    fn pack(&mut self, y: Matrix, k_block: Range<usize>) {
+        if self.k_block.replace(k_block.clone()) == Some(k_block.clone()) {
             return;
         }
-        let y = y.slice_columns(slab);
+        let y = y.slice_columns(k_block);
         choose_centre(y, &mut self.rows, self.centre.take(y.columns().next_multiple_of(MAX_LANES)));
-        let panel_columns = Sums::<T>::panel_columns(&Dot);
+        let panel_columns = MicroKernel::<T>::panel_columns(&Dot);
         self.panels.start(y.rows(), y.columns(), panel_columns);
         let norms = self.norms.take(self.panels.padded_columns());
         norms[y.rows()..].fill(T::zero());
@@ -222,35 +218,6 @@ impl<T: Real> CentredBlock<T> {
             self.panels.pack_panel(rows.start, panel.matrix());
         }
     }
-}
-
-/// Each coordinate's median of medians over 27 evenly spread rows. Unlike a mean, it ignores outliers, and
-/// it is one of the data's values, so whole numbers stay whole.
-pub fn choose_centre<T: Real>(y: Matrix, scratch: &mut Scratch<T>, centre: &mut [T]) {
-    const SAMPLES: usize = 27;
-    let stride = centre.len();
-    let samples = scratch.take(SAMPLES * stride);
-    for (index, sample) in samples.chunks_exact_mut(stride).enumerate() {
-        // Each triple spans the block, in case its rows are sorted.
-        let spread = index % 3 * 9 + index / 3;
-        y.row(spread * y.rows() / SAMPLES).copy_to(sample, stride);
-        sample[y.columns()..].fill(T::zero());
-    }
-    dispatch!(S => {
-        for start in (0..stride).step_by(<T::Vector<S>>::LANES) {
-            let mut values = [<T::Vector<S>>::zero(); SAMPLES];
-            for (index, value) in values.iter_mut().enumerate() {
-                *value = Lanes::load(&samples[index * stride + start..]);
-            }
-            for medians in [9, 3, 1] {
-                for index in 0..medians {
-                    let [a, b, c] = [values[3 * index], values[3 * index + 1], values[3 * index + 2]];
-                    values[index] = a.min(b).max(a.max(b).min(c));
-                }
-            }
-            (values[0] & values[0].is_finite()).store(&mut centre[start..]);
-        }
-    });
 }
 
 /// Subtracts `centre` (padded with zeros) from each row, and gives their squared norms. A norm so large that

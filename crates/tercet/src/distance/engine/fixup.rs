@@ -1,38 +1,35 @@
 //! Finishes sums, and takes a second look at the distances that overflowed or underflowed.
 
 use super::block::Block;
-use super::finish::Doubts;
-use super::kernel::Kernel;
-use super::plan::lanes;
-use super::slabs::all_values;
-use super::sums::Entry;
+use super::k_blocks::all_values;
+use crate::distance::kernel::{Kernel, Suspects};
+use crate::distance::operands::Entry;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::window::RowsMut;
-use crate::runtime::simd::MAX_LANES;
-use crate::runtime::simd::Real;
+use crate::runtime::simd::{MAX_LANES, Real, lanes};
 
 #[derive(Default)]
-pub struct Mender<T> {
-    doubts: Doubts<T>,
+pub struct Fixup<T> {
+    suspects: Suspects<T>,
     y_is_coarse: Option<bool>,
     rows: Scratch<T>,
 }
 
-impl<T: Real> Mender<T> {
+impl<T: Real> Fixup<T> {
     /// Must be called when y's block changes.
     pub fn forget(&mut self) {
         self.y_is_coarse = None;
     }
 
-    /// Turns a band's rows of sums into distances. Tells whether `places` has them all.
-    pub fn band(
+    /// Turns a row block's rows of sums into distances. Tells whether `places` has them all.
+    pub fn row_block(
         &mut self,
         kernel: &Kernel<T>,
-        band: &Block<T>,
+        row_block: &Block<T>,
         (sums, stride): (&mut [T], usize),
         mut places: Option<RowsMut<T>>,
     ) -> bool {
-        let (len, columns) = (band.x.rows.rows() * stride, band.y.rows.rows());
+        let (len, columns) = (row_block.x.rows.rows() * stride, row_block.y.rows.rows());
         let is_joined = stride == columns && places.as_mut().is_some_and(RowsMut::join);
         let is_by_row =
             places.is_some() && !is_joined && stride.is_multiple_of(lanes::<T>()) && columns >= lanes::<T>();
@@ -42,13 +39,13 @@ impl<T: Real> Mender<T> {
         let entry = |index| {
             Some(Entry { row: index / stride, column: index % stride }).filter(|e| e.column < columns)
         };
-        !self.mend(kernel, band, &mut sums[..len], entry) && is_stored
+        !self.recompute(kernel, row_block, &mut sums[..len], entry) && is_stored
     }
 
     /// Turns the entries' sums into distances.
-    pub fn listed(&mut self, kernel: &Kernel<T>, block: &Block<T>, entries: &[Entry], sums: &mut [T]) {
+    pub fn indexed_pairs(&mut self, kernel: &Kernel<T>, block: &Block<T>, entries: &[Entry], sums: &mut [T]) {
         self.finish(kernel, sums, entries.len(), None, None);
-        self.mend(kernel, block, &mut sums[..entries.len()], |index| Some(entries[index]));
+        self.recompute(kernel, block, &mut sums[..entries.len()], |index| Some(entries[index]));
     }
 
     #[inline]
@@ -63,38 +60,40 @@ impl<T: Real> Mender<T> {
         let run = stride.unwrap_or(len.next_multiple_of(MAX_LANES));
         let padded = &mut sums[..len.max(run)];
         padded[len..].fill(T::one());
-        self.doubts.list.clear();
-        (self.doubts.floor, self.doubts.has_zeros) = (kernel.floor, false);
-        self.doubts.lists_nan = kernel.doubts_nan && kernel.careful.is_some();
-        kernel.finish.finish(padded, run, places, &mut self.doubts);
+        self.suspects.list.clear();
+        (self.suspects.floor, self.suspects.has_zeros) = (kernel.floor, false);
+        self.suspects.lists_nan = kernel.suspects_nan && kernel.fallback.is_some();
+        kernel.finish.finish(padded, run, places, &mut self.suspects);
     }
 
     /// Tells whether any distance was replaced.
-    fn mend(
+    fn recompute(
         &mut self,
         kernel: &Kernel<T>,
         block: &Block<T>,
         distances: &mut [T],
         entry: impl Fn(usize) -> Option<Entry>,
     ) -> bool {
-        let Some(careful) = &kernel.careful else { return false };
+        let Some(fallback) = &kernel.fallback else { return false };
         // Equal rows are common, so zeros are believed unless tiny values might have underflowed to them.
         let mut is_coarse = |rows| {
-            all_values(rows, &mut self.rows, |v: T| (v.abs() >= kernel.grain) | v.is_zero() | v.is_nan())
+            all_values(rows, &mut self.rows, |v: T| {
+                (v.abs() >= kernel.min_magnitude) | v.is_zero() | v.is_nan()
+            })
         };
-        if self.doubts.has_zeros
-            && !kernel.grain.is_zero()
+        if self.suspects.has_zeros
+            && !kernel.min_magnitude.is_zero()
             && !(*self.y_is_coarse.get_or_insert_with(|| is_coarse(block.y.rows)) && is_coarse(block.x.rows))
         {
-            self.doubts.list.extend((0..distances.len()).filter(|&index| distances[index].is_zero()));
+            self.suspects.list.extend((0..distances.len()).filter(|&index| distances[index].is_zero()));
         }
-        // The padding may have raised doubts too.
-        self.doubts.list.retain(|&index| index < distances.len());
+        // The padding may have been suspected too.
+        self.suspects.list.retain(|&index| index < distances.len());
         let mut is_changed = false;
         for (index, Entry { row, column }) in
-            self.doubts.list.iter().filter_map(|&index| Some((index, entry(index)?)))
+            self.suspects.list.iter().filter_map(|&index| Some((index, entry(index)?)))
         {
-            distances[index] = T::of(careful(block.pair(row, column)));
+            distances[index] = T::of(fallback(block.pair(row, column)));
             is_changed = true;
         }
         is_changed

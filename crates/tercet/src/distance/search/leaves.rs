@@ -1,14 +1,13 @@
-//! Narrow rows, sorted into cells of near neighbours, so that a search can pass over the cells that are too far.
+//! Narrow rows, sorted into leaves of near neighbours, so that a search can pass over the leaves that are too far.
 
 use std::ops::Range;
 
-use super::kernel::Kernel;
+use crate::distance::kernel::Kernel;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::{Matrix, Rows};
-use crate::runtime::simd::MAX_LANES;
-use crate::runtime::simd::Real;
+use crate::runtime::simd::{MAX_LANES, Real};
 
-/// With more coordinates, nearly every cell is near.
+/// With more coordinates, nearly every leaf is near.
 pub const MAX_WIDTH: usize = 4;
 /// This many rows are sorted at a time, so that scratch memory doesn't grow with the input.
 pub const MAX_ROWS: usize = 1 << 16;
@@ -16,10 +15,10 @@ pub const MAX_ROWS: usize = 1 << 16;
 /// A row, and then its number, which any float holds.
 type Point<T> = [T; MAX_WIDTH + 1];
 
-pub struct Cells<T> {
+pub struct Leaves<T> {
     points: Vec<Point<T>>,
     boxes: Vec<Bounds<T>>,
-    cell_rows: usize,
+    leaf_rows: usize,
     width: usize,
 }
 
@@ -53,28 +52,28 @@ fn greater<T: Real>(value: T, other: T) -> T {
     if value > other { value } else { other }
 }
 
-impl<T: Real> Cells<T> {
-    /// All cells but the last have `cell_rows` rows.
-    pub fn new(rows: Matrix, cell_rows: usize) -> Self {
+impl<T: Real> Leaves<T> {
+    /// All leaves but the last have `cell_rows` rows.
+    pub fn new(rows: Matrix, leaf_rows: usize) -> Self {
         assert!(rows.rows() <= MAX_ROWS && rows.columns() <= MAX_WIDTH);
         let numbered = |row| std::array::from_fn(|k| T::of(if k == MAX_WIDTH { row as f64 } else { 0.0 }));
         let mut points: Vec<Point<T>> = (0..rows.rows()).map(numbered).collect();
         rows.copy_to(points.as_flattened_mut(), MAX_WIDTH + 1);
-        let mut cells = Self { points, boxes: Vec::new(), cell_rows, width: rows.columns() };
-        cells.divide(0..rows.rows());
-        cells
+        let mut leaves = Self { points, boxes: Vec::new(), leaf_rows, width: rows.columns() };
+        leaves.divide(0..rows.rows());
+        leaves
     }
 
-    /// Halves the longest side until the parts are cells, as a k-d tree does.
+    /// Halves the longest side until the parts are leaves, as a k-d tree does.
     fn divide(&mut self, rows: Range<usize>) {
         let points = &mut self.points[rows.clone()];
-        if points.len() <= self.cell_rows {
+        if points.len() <= self.leaf_rows {
             return self.boxes.push(Bounds::of(points.iter()));
         }
         let Bounds { low, high } = Bounds::of(points.iter().step_by(points.len().div_ceil(64)));
         let side = |k: usize| (high[k] - low[k]).wide();
         let axis = (0..self.width).fold(0, |longest, k| if side(k) > side(longest) { k } else { longest });
-        let half = points.len().div_ceil(self.cell_rows) / 2 * self.cell_rows;
+        let half = points.len().div_ceil(self.leaf_rows) / 2 * self.leaf_rows;
         points.select_nth_unstable_by(half, |a, b| a[axis].wide().total_cmp(&b[axis].wide()));
         self.divide(rows.start..rows.start + half);
         self.divide(rows.start + half..rows.end);
@@ -84,18 +83,18 @@ impl<T: Real> Cells<T> {
         self.boxes.len()
     }
 
-    pub fn rows(&self, cell: usize) -> Matrix<'_> {
-        let points = &self.points[cell * self.cell_rows..];
-        Rows::new(points.as_flattened(), points.len().min(self.cell_rows), self.width, MAX_WIDTH + 1).matrix()
+    pub fn rows(&self, leaf: usize) -> Matrix<'_> {
+        let points = &self.points[leaf * self.leaf_rows..];
+        Rows::new(points.as_flattened(), points.len().min(self.leaf_rows), self.width, MAX_WIDTH + 1).matrix()
     }
 
-    /// Where a cell's row was before the sorting.
+    /// Where a leaf's row was before the sorting.
     #[inline]
-    pub fn number(&self, cell: usize, row: usize) -> usize {
-        self.points[cell * self.cell_rows + row][MAX_WIDTH].wide() as u32 as usize
+    pub fn number(&self, leaf: usize, row: usize) -> usize {
+        self.points[leaf * self.leaf_rows + row][MAX_WIDTH].wide() as u32 as usize
     }
 
-    /// For each cell, the sum of a pair that is as close as any between it and the `group` of `others`.
+    /// For each leaf, the sum of a pair that is as close as any between it and the `group` of `others`.
     pub fn least_sums<'s>(
         &self,
         kernel: &Kernel<T>,
@@ -103,16 +102,16 @@ impl<T: Real> Cells<T> {
         scratch: &'s mut Scratch<T>,
     ) -> &'s [T] {
         let (own, origin) = (others.boxes[group], [T::zero(); MAX_WIDTH]);
-        let (gaps, sums) =
+        let (diffs, sums) =
             scratch.take(self.len() * (MAX_WIDTH + 1) + MAX_LANES).split_at_mut(self.len() * MAX_WIDTH);
-        for (gaps, cell) in gaps.as_chunks_mut::<MAX_WIDTH>().0.iter_mut().zip(&self.boxes) {
-            for (k, gap) in gaps.iter_mut().enumerate() {
-                *gap = greater(cell.low[k] - own.high[k], greater(own.low[k] - cell.high[k], T::zero()));
+        for (diffs, leaf) in diffs.as_chunks_mut::<MAX_WIDTH>().0.iter_mut().zip(&self.boxes) {
+            for (k, diff) in diffs.iter_mut().enumerate() {
+                *diff = greater(leaf.low[k] - own.high[k], greater(own.low[k] - leaf.high[k], T::zero()));
             }
         }
-        let (origin, gaps) =
-            (Rows::new(&origin, 1, self.width, 0), Rows::new(gaps, self.len(), self.width, MAX_WIDTH));
-        kernel.sums[0].pairs(origin, gaps, &kernel.weights, sums);
+        let (origin, diffs) =
+            (Rows::new(&origin, 1, self.width, 0), Rows::new(diffs, self.len(), self.width, MAX_WIDTH));
+        kernel.micro_kernels[0].pairs(origin, diffs, &kernel.weights, sums);
         &sums[..self.len()]
     }
 }

@@ -1,0 +1,12 @@
+//! Takes one block from rows to packed panels, to sums, to distances.
+
+mod block;
+mod blocking;
+mod direct;
+mod fixup;
+mod gemm;
+mod k_blocks;
+mod pipeline;
+
+pub use self::blocking::{Method, Plan, even_parts, summed_width};
+pub use self::pipeline::{Engine, Loaded};

@@ -1,0 +1,31 @@
+//! What a backward pass takes besides the rows.
+
+use crate::distance::operands::{Form, Shapes};
+use crate::{ElementType, Error, Result, View};
+
+/// The pairs that were measured, and the gradient of the loss with respect to each one's distance.
+pub struct Pairs<'a> {
+    /// `None` for a search.
+    pub form: Option<Form>,
+    /// The distances, or a search's indices.
+    pub found: View<'a>,
+    pub upstream: View<'a>,
+}
+
+impl Pairs<'_> {
+    pub fn check(&self, shapes: &Shapes, result: ElementType) -> Result<()> {
+        let argument = if self.form.is_some() { "distances" } else { "indices" };
+        let mut shape = shapes.result_shape(self.form.unwrap_or(Form::Full));
+        if self.form.is_none() {
+            shape.pop();
+            shape.push(self.found.shape.last().copied().unwrap_or(1));
+        } else if self.found.element != result {
+            let problem = format!("must be {result}, like the gradient, not {}", self.found.element);
+            return Err(Error::wrong_type(argument, problem));
+        }
+        self.found.require_shape(argument, &shape)?;
+        self.found.require_real(argument)?;
+        self.upstream.require_shape("upstream", &shape)?;
+        self.upstream.require_real("upstream")
+    }
+}

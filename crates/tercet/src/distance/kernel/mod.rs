@@ -1,0 +1,12 @@
+//! What a metric is made of, and the register tiles that run it.
+
+mod centre;
+mod finish;
+mod micro;
+mod pack;
+mod pair;
+mod parts;
+mod rounding;
+mod term;
+
+pub use self::{centre::*, finish::*, micro::*, pack::*, pair::*, parts::*, rounding::*, term::*};

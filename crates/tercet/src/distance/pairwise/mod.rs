@@ -1,0 +1,5 @@
+//! Whole matrices of distances.
+
+mod api;
+mod matrix;
+mod out;

@@ -1,0 +1,26 @@
+//! Sizes that only tune. Each names the race of `make bench` that it matters to most.
+
+/// A row panel of x stays in the first-level cache, with its sums (`euclidean`).
+pub const ROW_PANEL_BYTES: usize = 12 << 10;
+/// One chain's worth of a group of y's panels stays there too (`euclidean`).
+pub const GROUP_BYTES: usize = 16 << 10;
+/// This much of y streams from the second-level cache as fast as a tile needs it (`euclidean`, wide rows).
+pub const CACHED_BYTES: usize = 256 << 10;
+/// Rows of x are read, and for products shifted, once for each block of this many rows of y (`euclidean`).
+pub const MAX_COLUMNS: usize = 512;
+/// Enough rows to pay for packing y, in whole tiles and whole panels (`euclidean`).
+pub const BLOCK_ROWS: usize = 192;
+/// A larger side that can't be read in place is converted a k-block at a time (`cosine`).
+pub const MAX_COPIED_BYTES: usize = 4 << 20;
+/// What it costs to start on a block, however small (`batched`).
+pub const ITEM_CYCLES: f64 = 800.0;
+/// Small blocks are claimed several at a time, about this much work (`batched`).
+pub const TASK_CYCLES: f64 = 50_000.0;
+/// A matrix is finished about this many rows at a time, so that a file's pages are written once.
+pub const STORED_ROWS: usize = 2048;
+/// A search refines its candidates when it has this many, and at the end of a block (`nearest`).
+pub const MAX_CANDIDATES: usize = 2048;
+/// Smaller leaves of y would spare more pairs, but each visit has its price (`nearest`, narrow rows).
+pub const LEAF_ROWS: usize = 192;
+/// Sorting y takes as long as comparing it with this many queries (`nearest`, narrow rows).
+pub const MIN_SORTING_ROWS: usize = 600;
