@@ -44,6 +44,16 @@ pub enum Error {
     /// The operating system gave no random bits for an unseeded draw.
     #[error("the operating system gave no random seed: {0}")]
     Entropy(String),
+    /// An index's file can't be read or written.
+    #[error("{message}: {}", path.display())]
+    Io {
+        /// The file.
+        path: std::path::PathBuf,
+        /// The operating system's error number, if it gave one.
+        code: Option<i32>,
+        /// What went wrong.
+        message: String,
+    },
     /// The call's [`CancelToken`](crate::CancelToken) was cancelled.
     #[error("the call was cancelled")]
     Cancelled,

@@ -23,6 +23,15 @@ pub enum ComputeMode {
     Differences,
 }
 
+/// Which pairs a search gives.
+#[derive(Debug, Clone, Default)]
+pub struct SearchOptions<'a> {
+    pub largest: Option<bool>,
+    pub radius: Option<f64>,
+    pub x_mask: Option<View<'a>>,
+    pub y_mask: Option<View<'a>>,
+}
+
 /// A distance between rows, and the operations that use it. The default is Euclidean.
 ///
 /// Every operation refuses complex input, shapes that don't fit, a `p` that is negative or NaN, a parameter
@@ -47,7 +56,8 @@ pub struct Distances<'a> {
     pub(super) v: Option<View<'a>>,
     pub(super) vi: Option<View<'a>>,
     pub(super) mode: ComputeMode,
-    pub(super) largest: bool,
+    pub(super) boxsize: Option<View<'a>>,
+    pub(super) search: SearchOptions<'a>,
 }
 
 impl Default for Distances<'_> {
@@ -59,7 +69,8 @@ impl Default for Distances<'_> {
             v: None,
             vi: None,
             mode: ComputeMode::Auto,
-            largest: false,
+            boxsize: None,
+            search: SearchOptions::default(),
         }
     }
 }
@@ -117,13 +128,63 @@ impl<'a> Distances<'a> {
         Self { vi: Some(vi.into()), ..self }
     }
 
+    /// Makes space periodic, for every `p` and sqeuclidean: each difference is the shortest one round a box. It
+    /// takes a side for each coordinate, or one for all. An infinite side leaves its axis open.
+    ///
+    /// ```
+    /// # use {ndarray::array, tercet::*};
+    /// assert_eq!(Distances::new().boxsize(&[10.0]).pdist::<f64>(&array![[1], [9]])?[0], 2.0);
+    /// # Ok::<(), tercet::Error>(())
+    /// ```
+    pub fn boxsize(self, sides: impl Into<View<'a>>) -> Self {
+        Self { boxsize: Some(sides.into()), ..self }
+    }
+
     /// See [`ComputeMode`].
     pub fn compute_mode(self, mode: ComputeMode) -> Self {
         Self { mode, ..self }
     }
 
-    /// Whether [`Self::nearest`] and [`Self::nearest_others`] give the largest distances, descending.
-    pub fn largest(self, largest: bool) -> Self {
-        Self { largest, ..self }
+    /// Whether [`Self::nearest`] and [`Self::nearest_others`] give the largest distances, descending. That is the
+    /// default for [`Metric::Dot`] alone.
+    pub fn largest(mut self, largest: bool) -> Self {
+        self.search.largest = Some(largest);
+        self
+    }
+
+    /// Has [`Self::nearest`] and [`Self::nearest_others`] leave out the pairs that [`Self::within`] would.
+    ///
+    /// ```
+    /// # use {ndarray::array, tercet::*};
+    /// let found = Distances::new().radius(2.0).nearest::<f64>(&array![[0]], &array![[5], [1]], 2)?;
+    /// assert_eq!(found.indices, array![[1, usize::MAX]].into_dyn());
+    /// # Ok::<(), tercet::Error>(())
+    /// ```
+    pub fn radius(mut self, radius: f64) -> Self {
+        self.search.radius = Some(radius);
+        self
+    }
+
+    /// Booleans, `(..., P)`: the rows of `x` that take part in a search. Without `y`, it serves both sides.
+    pub fn x_mask(mut self, mask: impl Into<View<'a>>) -> Self {
+        self.search.x_mask = Some(mask.into());
+        self
+    }
+
+    /// Booleans, `(..., R)`: the rows of `y` that a search may find.
+    ///
+    /// ```
+    /// # use {ndarray::array, tercet::*};
+    /// let found = Distances::new().y_mask(&[false, true]).nearest::<f64>(&array![[0]], &array![[1], [5]], 1)?;
+    /// assert_eq!(found.indices[[0, 0]], 1);
+    /// # Ok::<(), tercet::Error>(())
+    /// ```
+    pub fn y_mask(mut self, mask: impl Into<View<'a>>) -> Self {
+        self.search.y_mask = Some(mask.into());
+        self
+    }
+
+    pub(super) fn wants_largest(&self) -> bool {
+        self.search.largest.unwrap_or(self.metric.properties().is_greater_nearer)
     }
 }

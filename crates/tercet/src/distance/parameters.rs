@@ -1,8 +1,7 @@
 //! A metric's own arguments, checked.
 
 use super::kernel::AnyKernel;
-use super::metrics::Metric;
-use super::metrics::{Formula, Parameter, Setup};
+use super::metrics::{Formula, Metric, Parameter, Setup, estimate};
 use super::options::Distances;
 use crate::runtime::array::buffer;
 use crate::runtime::array::matrix::Matrix;
@@ -11,10 +10,14 @@ use crate::{ElementType, Error, Result, View};
 /// A metric with its parameters checked.
 pub struct Parameters {
     pub metric: Metric,
-    p: f64,
-    width: usize,
+    pub p: f64,
+    pub width: usize,
     /// `w`, `V` or `VI`, whichever the metric takes.
     given: Option<Vec<f64>>,
+    /// What stands for a missing `V` or `VI`, once an index has fixed it.
+    pub estimate: Option<Vec<f64>>,
+    /// The periodic box: a length for each coordinate.
+    pub sides: Option<Vec<f64>>,
 }
 
 impl Parameters {
@@ -40,7 +43,8 @@ impl Parameters {
             }
             given = Some(read(argument, takes, view, width)?).filter(|_| width > 0);
         }
-        Ok(Self { metric, p, width, given })
+        let sides = options.boxsize.as_ref().map(|view| read_sides(view, metric, width)).transpose()?;
+        Ok(Self { metric, p, width, given, estimate: None, sides: sides.filter(|_| width > 0) })
     }
 
     pub fn given(&self) -> Option<&[f64]> {
@@ -55,7 +59,14 @@ impl Parameters {
 
     pub fn are_estimated(&self) -> bool {
         self.given.is_none()
+            && self.estimate.is_none()
             && self.metric.properties().parameter.is_some_and(|own| own != Parameter::Weights)
+    }
+
+    /// What stands for a missing `V` or `VI`, if the metric needs one.
+    pub fn estimate_from(&self, sample: &[Matrix]) -> Result<Option<Vec<f64>>> {
+        let is_diagonal = self.metric.properties().parameter == Some(Parameter::Variances);
+        (self.are_estimated() && self.width > 0).then(|| estimate(sample, is_diagonal)).transpose()
     }
 
     pub fn kernel(
@@ -69,14 +80,40 @@ impl Parameters {
             // Many metrics hold whole rows, and a broadcast one may be larger than memory.
             buffer::uninit::<f64>(&[2, width])?;
         }
-        (self.metric.properties().build)(&Setup {
-            p,
-            width,
-            given: self.given.as_deref(),
-            result,
-            inputs,
-            sample,
-        })
+        let fresh = self.estimate_from(sample)?;
+        let (given, estimate, sides) =
+            (self.given(), fresh.as_deref().or(self.estimate.as_deref()), self.sides.as_deref());
+        (self.metric.properties().build)(&Setup { p, width, given, estimate, sides, result, inputs, sample })
+    }
+}
+
+fn read_sides(view: &View, metric: Metric, width: usize) -> Result<Vec<f64>> {
+    if !matches!(metric.properties().formula, Some(Formula::Norm(_) | Formula::Squares)) {
+        return Err(Error::wrong_type("boxsize", format!("is not a parameter of {metric}")));
+    }
+    view.require_real("boxsize")?;
+    let mut sides = Vec::new();
+    buffer::resize(&mut sides, width.max(1))?;
+    match view.shape[..] {
+        // SAFETY: the view has one element.
+        [] | [1] => {
+            sides.fill(unsafe { Matrix::from_raw_parts(view.data, view.element, (1, 0), (1, 0)) }.get(0, 0))
+        }
+        [len] if len == width => view.as_matrix().copy_to(&mut sides, width),
+        _ => {
+            let problem = format!(
+                "must be one side, or one for each of x's {width} columns, not shape {:?}",
+                view.shape
+            );
+            return Err(Error::value("boxsize", problem));
+        }
+    }
+    match sides.iter().position(|side| side.is_nan() || *side <= 0.0).filter(|_| view.shape[..] != [0]) {
+        Some(index) => Err(Error::value(
+            "boxsize",
+            format!("must be positive, but has {:?} at index {index}", sides[index]),
+        )),
+        None => Ok(sides),
     }
 }
 

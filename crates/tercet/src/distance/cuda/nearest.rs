@@ -68,7 +68,7 @@ impl Gpu<'_> {
         let shape = measure.operands.nearest_shape(k, sides.len() == 1)?;
         let found = [self.result(&shape, result)?, self.result(&shape, ElementType::I64)?];
         if found[0].len() > 0 {
-            self.search(&measure, k, if options.largest { u64::MAX >> 1 } else { 0 }, &found)?;
+            self.search(&measure, k, if options.wants_largest() { u64::MAX >> 1 } else { 0 }, &found)?;
         }
         let [distances, indices] = found;
         Ok(DeviceNearest { distances, indices })

@@ -59,6 +59,9 @@ fn combine<C: Combine, V: Lanes>(combine: C, sums: &mut [V::Scalar], row_stats: 
 
 /// Turns a sum into a distance, by the inverse of its [`PowerLaw`].
 pub trait Finish: Copy + Send + Sync + 'static {
+    /// Whether a sum may be negative.
+    const IS_SIGNED: bool = false;
+
     fn distance<V: Lanes>(self, sum: V) -> V;
     fn law(self) -> PowerLaw;
 }
@@ -155,6 +158,7 @@ fn finish_row<F: Finish, V: Lanes>(
             // SAFETY: the slice is a vector long.
             unsafe { distance.write(places.as_mut_ptr().cast()) };
         }
+        let (sum, distance) = if F::IS_SIGNED { (sum.abs(), distance.abs()) } else { (sum, distance) };
         let unusual = (sum.lt(floor) | distance.lt(V::of(f64::INFINITY)).not()).bits();
         if unusual != 0 {
             cold_path();

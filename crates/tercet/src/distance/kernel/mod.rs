@@ -2,6 +2,7 @@
 
 mod centre;
 mod finish;
+mod geometry;
 mod micro;
 mod pack;
 mod pair;
@@ -9,4 +10,6 @@ mod parts;
 mod rounding;
 mod term;
 
-pub use self::{centre::*, finish::*, micro::*, pack::*, pair::*, parts::*, rounding::*, term::*};
+pub use self::{
+    centre::*, finish::*, geometry::*, micro::*, pack::*, pair::*, parts::*, rounding::*, term::*,
+};

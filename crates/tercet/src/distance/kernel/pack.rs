@@ -39,6 +39,22 @@ impl<T: Real> Panels<T> {
         rows.transposed().copy_to(panel, columns);
     }
 
+    /// Takes another's shape. `fill` gets each coordinate's index, and its values there and here, panel by panel.
+    #[inline(always)]
+    pub fn map_from(&mut self, other: &Self, mut fill: impl FnMut(usize, &[T], &mut [T])) {
+        (self.panel_columns, self.padded_columns, self.width) =
+            (other.panel_columns, other.padded_columns, other.width);
+        let panels =
+            self.values.take(self.padded_columns * self.width).chunks_mut(self.panel_columns * self.width);
+        for (index, own) in panels.enumerate() {
+            let (panel, columns) = other.panel(index * self.panel_columns);
+            for (k, (from, to)) in panel.chunks_exact(columns).zip(own.chunks_exact_mut(columns)).enumerate()
+            {
+                fill(k, from, to);
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn padded_columns(&self) -> usize {
         self.padded_columns

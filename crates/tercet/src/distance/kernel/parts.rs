@@ -7,6 +7,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::finish::{Combine, Combiner, Finish, Finisher, MAX_SUMS};
+use super::geometry::Geometry;
 use super::micro::MicroKernel;
 use super::pair::Pair;
 use super::rounding::Tolerance;
@@ -41,8 +42,8 @@ pub struct Kernel<T> {
     pub suspects_nan: bool,
     /// Whether the transform depends on other rows, so that only `fallback` depends on the pair alone.
     pub is_approximate: bool,
-    /// Whether the one sum depends on the differences alone, and never falls as one grows.
-    pub is_monotone: bool,
+    /// Present if a search can bound distances without their sums.
+    pub geometry: Option<Geometry>,
     /// Present if the sum is a squared Euclidean distance.
     pub product_tolerance: Option<Tolerance>,
 }
@@ -50,6 +51,15 @@ pub struct Kernel<T> {
 pub enum AnyKernel {
     Single(Kernel<f32>),
     Double(Kernel<f64>),
+}
+
+impl AnyKernel {
+    pub fn geometry(&self) -> Option<&Geometry> {
+        match self {
+            Self::Single(kernel) => kernel.geometry.as_ref(),
+            Self::Double(kernel) => kernel.geometry.as_ref(),
+        }
+    }
 }
 
 /// Evaluates an expression with the kernel, whichever its type.
@@ -96,7 +106,7 @@ impl<T: Real> Kernel<T> {
             min_magnitude: T::zero(),
             suspects_nan: false,
             is_approximate: false,
-            is_monotone: false,
+            geometry: None,
             product_tolerance: None,
         }
     }

@@ -5,7 +5,9 @@ use super::minkowski::SquaredDiff;
 use super::rows::each_row;
 use super::setup::{Setup, total, unit_scale};
 use crate::Result;
-use crate::distance::kernel::{AnyKernel, Kernel, Pair, Tolerance, Transform, Workspace, either, finish};
+use crate::distance::kernel::{
+    AnyKernel, Geometry, Kernel, Pair, Tolerance, Transform, Workspace, either, finish,
+};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::{largest, sum};
 use crate::runtime::simd::{Lanes, Real, Simd, dispatch};
@@ -36,11 +38,14 @@ fn kernel<T: Real>(setup: &Setup, origin: Origin) -> Kernel<T> {
     // Far more than rounding the unit rows can add to a sum, beyond its relative error.
     let floor = T::of(if T::IS_F32 { 1e-7 } else { 1e-16 });
     let exact = weights.is_none().then(|| Box::new(move |pair: Pair| of_whole_numbers(pair, origin)) as _);
-    Kernel { product_tolerance, floor, exact, ..Kernel::new(SquaredDiff, Half) }.after(Unit {
-        width: setup.width.max(1),
-        origin,
-        weights,
-    })
+    Kernel {
+        product_tolerance,
+        floor,
+        exact,
+        geometry: Some(Geometry::Chord),
+        ..Kernel::new(SquaredDiff, Half)
+    }
+    .after(Unit { width: setup.width.max(1), origin, weights })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -16,14 +16,21 @@ use crate::runtime::array::matrix::Matrix;
 use crate::runtime::simd::{Lanes, MAX_LANES};
 use crate::{Error, Result};
 
+/// For `V`, the variances of the scaled columns and then their scales. For `VI`, a whitener, column by column.
+pub fn estimate(sample: &[Matrix], is_diagonal: bool) -> Result<Vec<f64>> {
+    if !is_diagonal {
+        return Ok(whitener_of_sample(sample)?.data.into());
+    }
+    let sample = Sample::new("V", sample, 2)?;
+    Ok(sample.variances()?.iter().chain(&sample.scales).copied().collect())
+}
+
 pub fn seuclidean(setup: &Setup) -> Result<AnyKernel> {
-    let (variances, scales) = match setup.given {
-        _ if setup.width == 0 => return minkowski::norm(setup, 2.0),
-        Some(given) => (DVector::from_column_slice(given), DVector::repeat(setup.width, 1.0)),
-        None => {
-            let sample = Sample::new("V", setup.sample, 2)?;
-            (sample.variances()?, sample.scales)
-        }
+    let column = DVector::from_column_slice;
+    let (variances, scales) = match (setup.given, setup.estimate) {
+        (Some(given), _) => (column(given), DVector::repeat(setup.width, 1.0)),
+        (_, Some(estimate)) => (column(&estimate[..setup.width]), column(&estimate[setup.width..])),
+        _ => return minkowski::norm(setup, 2.0),
     };
     let weights = variances.zip_map(&scales, |variance, scale| scale / variance * scale);
     if weights.iter().all(|weight| weight.is_normal() || weight.is_nan()) {
@@ -41,13 +48,15 @@ pub fn seuclidean(setup: &Setup) -> Result<AnyKernel> {
 
 pub fn mahalanobis(setup: &Setup) -> Result<AnyKernel> {
     let width = setup.width;
-    let whitener = Arc::new(match setup.given {
-        _ if width == 0 => return minkowski::norm(setup, 2.0),
-        Some(given) => whitener_of_inverse(DMatrix::from_row_slice(width, width, given))?,
-        None => whitener_of_sample(setup)?,
+    let whitener = Arc::new(match (setup.given, setup.estimate) {
+        (Some(given), _) => whitener_of_inverse(DMatrix::from_row_slice(width, width, given))?,
+        (_, Some(estimate)) => DMatrix::from_column_slice(width, width, estimate),
+        _ => return minkowski::norm(setup, 2.0),
     });
     let mut centre = vec![0.0; width.next_multiple_of(MAX_LANES)];
-    choose_centre(setup.sample[setup.sample.len() - 1], &mut Scratch::default(), &mut centre);
+    if let Some(&y) = setup.sample.last().filter(|y| y.rows() > 0) {
+        choose_centre(y, &mut Scratch::default(), &mut centre);
+    }
 
     let kernel: Kernel<f64> = squares(SquareRoot, 2.0, width, None);
     let share = if setup.result.fits_f32() { 1e-9 } else { 1e-3 };
@@ -95,8 +104,8 @@ fn whitener_of_inverse(inverse: DMatrix<f64>) -> Result<DMatrix<f64>> {
 }
 
 /// The same, for the inverse of the sample's covariance.
-fn whitener_of_sample(setup: &Setup) -> Result<DMatrix<f64>> {
-    let sample = Sample::new("VI", setup.sample, setup.width + 1)?;
+fn whitener_of_sample(sample: &[Matrix]) -> Result<DMatrix<f64>> {
+    let sample = Sample::new("VI", sample, sample[0].columns() + 1)?;
     let mut covariance = sample.covariance()?;
     if covariance.iter().any(|value| !value.is_finite()) {
         return Ok(covariance.map(|_| f64::NAN));

@@ -8,7 +8,7 @@ use super::rows::each_row;
 use super::setup::Setup;
 use crate::Result;
 use crate::distance::kernel::{
-    AnyKernel, Combine, Identity, Kernel, MAX_SUMS, Transform, Workspace, either, term,
+    AnyKernel, Combine, Geometry, Identity, Kernel, MAX_SUMS, Transform, Workspace, either, term,
 };
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::simd::{Lanes, Real};
@@ -51,7 +51,10 @@ pub fn build(setup: &Setup) -> Result<AnyKernel> {
 }
 
 fn kernel<T: Real>() -> Kernel<T> {
-    Kernel::new(SquaredDiff, Identity).and(SquaredSum).combined(Angle).after(OnSphere)
+    Kernel { geometry: Some(Geometry::Arc), ..Kernel::new(SquaredDiff, Identity) }
+        .and(SquaredSum)
+        .combined(Angle)
+        .after(OnSphere)
 }
 
 term!(SquaredSum {} | sum, x, y | (x + y).mul_add(x + y, sum));

@@ -1,11 +1,12 @@
 //! The p-norms of the difference, for every `p` from 0 to infinity.
 
+use super::periodic::periodic;
 use super::power::Power;
 use super::setup::Setup;
 use crate::Result;
 use crate::distance::kernel::{
-    AnyKernel, Finish, Identity, Kernel, Pair, PowerLaw, SquareRoot, Term, Tolerance, either, finish,
-    spreading_max, term,
+    AnyKernel, Finish, Geometry, Identity, Kernel, Pair, PowerLaw, SquareRoot, Term, Tolerance, either,
+    finish, spreading_max, term,
 };
 use crate::runtime::simd::{Lanes, Real};
 
@@ -13,10 +14,16 @@ use crate::runtime::simd::{Lanes, Real};
 const LARGEST_F32_ORDER: f64 = 8.0;
 
 pub fn norm(setup: &Setup, p: f64) -> Result<AnyKernel> {
+    if let Some(sides) = setup.sides {
+        return Ok(periodic(norm_kernel(setup, p), sides));
+    }
     either!(setup.is_single() && (p <= LARGEST_F32_ORDER || p.is_infinite()), norm_kernel(setup, p))
 }
 
 pub fn squared(setup: &Setup) -> Result<AnyKernel> {
+    if let Some(sides) = setup.sides {
+        return Ok(periodic(squared_kernel(setup), sides));
+    }
     either!(setup.is_single(), squared_kernel(setup))
 }
 
@@ -53,7 +60,7 @@ fn norm_kernel<T: Real>(setup: &Setup, p: f64) -> Kernel<T> {
         _ => fallback_only(),
     };
     let weights = weights.map(<[f64]>::to_vec);
-    Kernel { is_monotone: true, ..kernel }
+    Kernel { geometry: Geometry::of_norm(p, false, setup.given), ..kernel }
         .with_fallback(move |pair| fallback_norm(pair, p, weights.as_deref()))
 }
 
@@ -64,8 +71,11 @@ pub fn fallback_only<T: Real>() -> Kernel<T> {
 
 fn squared_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
     let weights = setup.given.map(<[f64]>::to_vec);
-    Kernel { is_monotone: true, ..squares(Identity, 1.0, setup.width, setup.given) }
-        .with_fallback(move |pair| fallback_norm(pair, 2.0, weights.as_deref()).powi(2))
+    Kernel {
+        geometry: Geometry::of_norm(2.0, true, setup.given),
+        ..squares(Identity, 1.0, setup.width, setup.given)
+    }
+    .with_fallback(move |pair| fallback_norm(pair, 2.0, weights.as_deref()).powi(2))
 }
 
 /// Sums of squares, whose error `finish` divides by `order`.

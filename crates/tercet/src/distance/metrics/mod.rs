@@ -3,9 +3,11 @@
 mod angles;
 mod boolean;
 mod covariance;
+mod dot;
 mod haversine;
 mod jensen_shannon;
 mod minkowski;
+mod periodic;
 mod power;
 mod ratios;
 mod rows;
@@ -13,6 +15,8 @@ mod sample;
 mod setup;
 mod table;
 
+pub use self::covariance::estimate;
+pub use self::periodic::shortest_diff;
 pub use self::power::Power;
 pub use self::setup::{Setup, unit_scale};
 pub use self::table::{Formula, Metric, Parameter, Properties};

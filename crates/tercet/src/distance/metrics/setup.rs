@@ -12,9 +12,13 @@ pub struct Setup<'a> {
     pub width: usize,
     /// `w`, `V` or `VI`, in C order.
     pub given: Option<&'a [f64]>,
+    /// What [`estimate`](super::estimate) made of the rows, in place of a missing `V` or `VI`.
+    pub estimate: Option<&'a [f64]>,
+    /// The periodic box.
+    pub sides: Option<&'a [f64]>,
     pub result: ElementType,
     pub inputs: [ElementType; 2],
-    /// The rows to estimate a missing `V` or `VI` from. y's come last.
+    /// Some of the rows. y's come last.
     pub sample: &'a [Matrix<'a>],
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::setup::Setup;
-use super::{angles, boolean, covariance, haversine, jensen_shannon, minkowski, ratios};
+use super::{angles, boolean, covariance, dot, haversine, jensen_shannon, minkowski, ratios};
 use crate::distance::kernel::AnyKernel;
 use crate::{Error, Result};
 
@@ -30,6 +30,10 @@ pub enum Formula {
     Squares,
     /// Half of that, between rows scaled to length 1.
     Cosine,
+    /// The same, once each row's mean is taken away.
+    Correlation,
+    /// The inner product.
+    Dot,
 }
 
 /// A metric's line of the table. Every metric is symmetric.
@@ -46,6 +50,8 @@ pub struct Properties {
     pub formula: Option<Formula>,
     /// Whether a GPU can compute it, without weights.
     pub has_gpu_kernel: bool,
+    /// Whether it is a similarity that may be negative, whose searches look for the greatest.
+    pub is_greater_nearer: bool,
     /// The one width that its rows may have, and what they hold.
     pub(crate) columns: Option<(usize, &'static str)>,
 }
@@ -58,6 +64,7 @@ const USUAL: Properties = Properties {
     parameter: Some(Parameter::Weights),
     formula: None,
     has_gpu_kernel: false,
+    is_greater_nearer: false,
     columns: None,
 };
 
@@ -105,7 +112,8 @@ metrics! {
         parameter: None;
     Cosine ["cosine", "cos"], angles::cosine, "One less the cosine of the angle.",
         formula: Some(Formula::Cosine), has_gpu_kernel: true;
-    Correlation ["correlation", "co"], angles::correlation, "One less Pearson's correlation.";
+    Correlation ["correlation", "co"], angles::correlation, "One less Pearson's correlation.",
+        formula: Some(Formula::Correlation);
     Spearman ["spearman"], angles::spearman, "One less the correlation of the ranks.",
         parameter: None;
     Jensenshannon ["jensenshannon", "js"], jensen_shannon::build, "The root of the Jensen-Shannon divergence.",
@@ -121,6 +129,8 @@ metrics! {
     Sokalmichener ["sokalmichener"], boolean::build::<boolean::RogersTanimoto>, "Boolean: `2R / (n + R)`.";
     Kulsinski ["kulsinski"], boolean::build::<boolean::Kulsinski>, "Boolean: `(R - a + n) / (R + n)`.";
     Kulczynski1 ["kulczynski1"], boolean::build::<boolean::Kulczynski1>, "Boolean: `a / R`, a similarity.";
+    Dot ["dot", "inner_product", "ip"], dot::build, "The inner product. Greater is nearer.",
+        parameter: None, formula: Some(Formula::Dot), is_greater_nearer: true;
 }
 
 impl Metric {

@@ -75,7 +75,7 @@ impl Distances<'_> {
             let (call, request) = self.search(x, y, T::TYPE)?;
             let shape = call.operands.nearest_shape(k, request.skips_own)?;
             let (mut distances, mut indices) = (buffer::uninit::<T>(&shape)?, buffer::uninit(&shape)?);
-            let request = Request { count: k, largest: self.largest, ..request };
+            let request = Request { count: k, largest: self.wants_largest(), ..request };
             if !distances.is_empty() {
                 call.each_kernel(T::TYPE, Sample::OnlyY, |kernel, items| {
                     let first = items.start * call.operands.size.rows * k;

@@ -32,7 +32,7 @@ pub fn plan<T: Real>(
     let k = request.count;
     // Each block sorts all of y for itself, so there should be few.
     let (own_rows, most_rows) = (items.saturating_mul(size.rows).div_ceil(threads), (1 << 18) / k.max(8));
-    if kernel.is_monotone
+    if kernel.geometry.as_ref().and_then(|geometry| geometry.norm()).is_some_and(|norm| norm.sides.is_empty())
         && !request.largest
         && (1..=leaves::MAX_WIDTH).contains(&size.width)
         && size.columns >= (2 * LEAF_ROWS) << size.width

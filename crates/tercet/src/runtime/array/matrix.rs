@@ -130,6 +130,60 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    /// Some of the rows, in their own type: where they lie if they are consecutive, else copied to `scratch`.
+    pub fn gather<'s>(self, rows: &[usize], scratch: &'s mut Scratch<u64>) -> Matrix<'s>
+    where
+        'a: 's,
+    {
+        let first = rows.first().copied().unwrap_or(0);
+        if rows.iter().zip(first..).all(|(&row, next)| row == next) {
+            return self.slice_rows(first..first + rows.len());
+        }
+        let (size, row_bytes) = (self.element.size(), self.row_bytes());
+        let copy = scratch.take(rows.len().saturating_mul(row_bytes).div_ceil(8));
+        self.copy_bytes(rows.iter().copied(), bytemuck::cast_slice_mut(copy));
+        // SAFETY: just written, at an address that suits any element.
+        unsafe {
+            Matrix::from_raw_parts(
+                copy.as_ptr().cast(),
+                self.element,
+                (rows.len(), row_bytes as isize),
+                (self.columns, size as isize),
+            )
+        }
+    }
+
+    #[inline]
+    pub fn row_bytes(&self) -> usize {
+        self.columns.saturating_mul(self.element.size())
+    }
+
+    /// Asks for a row, if it is contiguous.
+    #[inline(always)]
+    pub fn prefetch_row(&self, row: usize) {
+        let rows = Prefetch { start: self.address(row, 0), row_stride: 0, element_size: 1 };
+        rows.prefetch(1, 0..self.row_bytes().min(simd::READ_AHEAD));
+    }
+
+    /// Lays some of the rows end to end in `out`, as they are.
+    pub fn copy_bytes(&self, rows: impl Iterator<Item = usize> + Clone, out: &mut [u8]) {
+        let (size, row_bytes) = (self.element.size(), self.row_bytes());
+        let mut later = rows.clone().skip((1024 / row_bytes.max(1)).clamp(1, 16));
+        for (row, out) in rows.zip(out.chunks_exact_mut(row_bytes.max(1))) {
+            assert!(row < self.rows);
+            if self.column_stride == size as isize {
+                later.next().inspect(|&row| self.prefetch_row(row));
+                // SAFETY: the row exists, and is contiguous.
+                out.copy_from_slice(unsafe { std::slice::from_raw_parts(self.address(row, 0), row_bytes) });
+                continue;
+            }
+            for (column, out) in out.chunks_exact_mut(size).take(self.columns).enumerate() {
+                // SAFETY: the element exists.
+                out.copy_from_slice(unsafe { std::slice::from_raw_parts(self.address(row, column), size) });
+            }
+        }
+    }
+
     /// The rows where they lie, if they are contiguous and of type `T`.
     #[inline]
     pub fn in_place<T: Real>(&self) -> Option<Rows<'a, T>> {
