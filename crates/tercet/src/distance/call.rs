@@ -6,14 +6,19 @@ use super::kernel::AnyKernel;
 use super::operands::Operands;
 use super::options::{ComputeMode, Distances};
 use super::parameters::Parameters;
+use crate::runtime::array::bits::BitSet;
+use crate::runtime::array::buffer;
+use crate::runtime::array::buffer::Scratch;
 use crate::runtime::exec::watch::checkpoint;
 use crate::{ElementType, Error, Result, View};
 
 /// The rows that a default `V` or `VI` is estimated from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sample {
+#[derive(Clone, Copy)]
+pub enum Sample<'a> {
     Both,
     OnlyY,
+    /// Those of y that take part in each batch item.
+    LiveY(&'a dyn Fn(usize) -> Result<Option<BitSet>>),
 }
 
 pub struct Call<'a> {
@@ -40,7 +45,14 @@ impl<'a> Call<'a> {
         for first in (0..items).step_by(step) {
             let (x, y) = self.operands.item(first);
             checkpoint(self.operands.width);
-            let rows = &[x, y][usize::from(sample == Sample::OnlyY)..];
+            let (mut copy, mut live_y) = (Scratch::default(), y);
+            if let Sample::LiveY(live) = sample
+                && self.parameters.are_estimated()
+                && let Some(set) = live(first)?
+            {
+                live_y = y.gather(&buffer::collect(y.rows(), set.live().among(0..y.rows()))?, &mut copy);
+            }
+            let rows = &[x, live_y][usize::from(!matches!(sample, Sample::Both))..];
             match self.parameters.kernel(result, [x.element(), y.element()], rows) {
                 Ok(ref kernel) => work(kernel, first..first + step)?,
                 Err(Error::Value { argument, problem }) if step < items => {

@@ -20,7 +20,15 @@ pub const TASK_CYCLES: f64 = 50_000.0;
 pub const STORED_ROWS: usize = 2048;
 /// A search refines its candidates when it has this many, and at the end of a block (`nearest`).
 pub const MAX_CANDIDATES: usize = 2048;
-/// Smaller leaves of y would spare more pairs, but each visit has its price (`nearest`, narrow rows).
-pub const LEAF_ROWS: usize = 192;
-/// Sorting y takes as long as comparing it with this many queries (`nearest`, narrow rows).
-pub const MIN_SORTING_ROWS: usize = 600;
+/// A leaf of a tree has at most this many rows (`points`).
+pub const LEAF_ROWS: usize = 32;
+/// Queries go down a tree, and are refined, this many at a time (`points`).
+pub const TREE_QUERIES: usize = 256;
+/// This many bytes of codes stay in the second-level cache while all the queries pass (`embeddings`).
+pub const CODE_BLOCK_BYTES: usize = 128 << 10;
+/// A function holds at most this many bytes of codes, so that its memory stays flat (`embeddings`).
+pub const MAX_CODE_BYTES: usize = 32 << 20;
+/// Up to this many queries take the codes one by one rather than side by side (`embeddings`, one query).
+pub const MAX_LONE_QUERIES: usize = 2;
+/// Rows are fetched for refinement about this many bytes at a time (`embeddings`).
+pub const REFINED_BYTES: usize = 16 << 10;

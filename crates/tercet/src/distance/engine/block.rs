@@ -53,6 +53,10 @@ pub struct Loader<T> {
 }
 
 impl<T: Real> Loader<T> {
+    pub fn forget(&mut self) {
+        self.known = None;
+    }
+
     #[inline]
     pub fn holds(&self, original: Matrix) -> bool {
         self.known == Some(original.place())

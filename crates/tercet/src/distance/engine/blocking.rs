@@ -107,7 +107,7 @@ impl Plan {
 }
 
 /// The size, at most about `most` and rounded up to `step`, that cuts `len` most evenly.
-pub fn even_parts(len: usize, most: usize, step: usize) -> usize {
+fn even_parts(len: usize, most: usize, step: usize) -> usize {
     if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(step) }
 }
 

@@ -81,11 +81,20 @@ impl<T: Real> Fixup<T> {
                 (v.abs() >= kernel.min_magnitude) | v.is_zero() | v.is_nan()
             })
         };
-        if self.suspects.has_zeros
-            && !kernel.min_magnitude.is_zero()
-            && !(*self.y_is_coarse.get_or_insert_with(|| is_coarse(block.y.rows)) && is_coarse(block.x.rows))
-        {
-            self.suspects.list.extend((0..distances.len()).filter(|&index| distances[index].is_zero()));
+        if self.suspects.has_zeros && !kernel.min_magnitude.is_zero() {
+            let (x, y) = (block.x.rows, block.y.rows);
+            let zeros = (0..distances.len()).filter(|&index| distances[index].is_zero());
+            // A few entries of many rows, as a search refines, need only their own rows looked at.
+            if self.y_is_coarse.is_none()
+                && 8 * zeros.clone().count() < y.rows()
+                && distances.len() < y.rows()
+            {
+                let mut is_tiny =
+                    |entry: Entry| !(is_coarse(x.row(entry.row)) && is_coarse(y.row(entry.column)));
+                self.suspects.list.extend(zeros.filter(|&index| entry(index).is_some_and(&mut is_tiny)));
+            } else if !(*self.y_is_coarse.get_or_insert_with(|| is_coarse(y)) && is_coarse(x)) {
+                self.suspects.list.extend(zeros);
+            }
         }
         // The padding may have been suspected too.
         self.suspects.list.retain(|&index| index < distances.len());

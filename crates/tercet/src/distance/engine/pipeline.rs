@@ -54,6 +54,21 @@ impl<'k, T: Real> Engine<'k, T> {
         Self { x: Loader::default(), y: Loader::default(), stages }
     }
 
+    /// Starts afresh on other rows.
+    pub fn restart(&mut self, method: Method) {
+        self.stages.method = method;
+        if method == Method::Gemm {
+            self.stages.gemm.get_or_insert_default();
+        }
+        self.x.forget();
+        self.y.forget();
+    }
+
+    /// Must be called when other rows of y have been put where the last ones lay.
+    pub fn forget_y(&mut self) {
+        self.y.forget();
+    }
+
     /// Both sides have rows. One that lies where the last block's did is taken to hold the same values.
     #[inline]
     pub fn load<'e>(&'e mut self, x: Matrix<'e>, y: Matrix<'e>) -> Loaded<'e, 'k, T> {

@@ -9,8 +9,8 @@ use crate::distance::kernel::{
     AnyKernel, Geometry, Kernel, Pair, Tolerance, Transform, Workspace, either, finish,
 };
 use crate::runtime::array::matrix::Matrix;
-use crate::runtime::array::reduce::{largest, sum};
-use crate::runtime::simd::{Lanes, Real, Simd, dispatch};
+use crate::runtime::array::reduce::{largest, sum, widened_sum};
+use crate::runtime::simd::{Lanes, Prefetch, READ_AHEAD, Real, Simd, dispatch};
 
 pub fn cosine(setup: &Setup) -> Result<AnyKernel> {
     either!(setup.result.fits_f32(), kernel(setup, Origin::Zero))
@@ -79,6 +79,13 @@ impl<T: Real> Transform<T> for Unit {
     }
 
     fn apply(&self, rows: Matrix, out: &mut [T], scratch: &mut Workspace) {
+        // Plain `f32` rows need no copy, which is most of what a search for one query would cost.
+        if let (Some(rows), Origin::Zero, None) = (rows.in_place::<f32>(), self.origin, &self.weights) {
+            return dispatch!(S => for (index, out) in out.chunks_exact_mut(self.width).enumerate() {
+                let later = rows.prefetcher().skip_rows(index + READ_AHEAD.div_ceil(4 * self.width));
+                scale_to_unit::<S, f32, T>(rows.row(index), out, later);
+            });
+        }
         let (is_wide, mut order) = (!rows.element().fits_f32(), Vec::new());
         dispatch!(S => each_row(rows, out, &mut scratch.wide, #[inline(always)] |row, out| {
             if self.origin == Origin::MeanRank {
@@ -108,9 +115,7 @@ impl Unit {
             row.iter_mut().zip(&weights.roots).for_each(|(value, root)| *value *= root);
             rescale::<S>(row);
         }
-        let length = sum::<S>(row, Some(row)).sqrt();
-        let scale = if length.is_finite() { length.recip() } else { f64::NAN };
-        out.iter_mut().zip(row).for_each(|(out, value)| *out = T::of(*value * scale));
+        scale_to_unit::<S, f64, T>(row, out, Prefetch::NOTHING);
     }
 
     /// A constant row becomes exactly zero.
@@ -128,6 +133,21 @@ impl Unit {
             row.iter_mut().for_each(|value| *value -= mean);
         }
     }
+}
+
+#[inline(always)]
+fn scale_to_unit<S: Simd, E: Real, T: Real>(row: &[E], out: &mut [T], later: Prefetch) {
+    let length = widened_sum::<S, E>(row, Some(row)).sqrt();
+    let scale = if length.is_finite() { length.recip() } else { f64::NAN };
+    let ((groups, rest), (out_groups, out_rest)) = (row.as_chunks::<16>(), out.as_chunks_mut::<16>());
+    for (index, (out, group)) in out_groups.iter_mut().zip(groups).enumerate() {
+        later.prefetch(1, 16 * index..16 * index + 1);
+        *out = std::array::from_fn(
+            #[inline(always)]
+            |lane| T::of(group[lane].wide() * scale),
+        );
+    }
+    out_rest.iter_mut().zip(rest).for_each(|(out, value)| *out = T::of(value.wide() * scale));
 }
 
 /// For rows of small whole numbers, a function of the exact squared cosine, so that equal angles tie.

@@ -7,10 +7,11 @@ use crate::Result;
 use crate::distance::kernel::{
     AnyKernel, Combine, Identity, Kernel, MAX_SUMS, Term, Transform, Weighted, Workspace,
 };
+use crate::runtime::array::bits::non_zeros;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::{self, Lanes, Real, Vector, dispatch};
+use crate::runtime::simd::{self, Lanes, Real, dispatch};
 
 /// The coordinates that are true in both rows, in x only, in y only, and in neither.
 #[derive(Clone, Copy)]
@@ -117,16 +118,6 @@ fn pack<T: Real>(rows: Matrix, out: &mut [f64], scratch: &mut Scratch<T>) {
             });
         }
     }
-}
-
-#[inline(always)]
-fn non_zeros<V: Vector>(values: &[V::Scalar]) -> u64 {
-    let mut bits = 0;
-    for (index, values) in values.chunks(V::LANES).enumerate() {
-        let vector = if values.len() == V::LANES { V::load(values) } else { V::load_partial(values) };
-        bits |= vector.ne(V::zero()).bits() << (index * V::LANES);
-    }
-    bits
 }
 
 #[derive(Clone, Copy)]

@@ -1,16 +1,19 @@
 //! `nearest` and `within`.
 
-use super::collector::Request;
-use super::radius::Within;
-use super::scan::Search;
-use super::top_k::Nearest;
-use super::{radius, top_k};
+use super::collector::Collector;
+use super::driver::Driver;
+use super::mask::Mask;
+use super::part::{Part, Selection};
+use super::request::{Context, Request};
+use super::results::{Nearest, Within, collect_nearest, collect_within};
 use crate::distance::call::{Call, Sample};
-use crate::distance::kernel::with_kernel;
+use crate::distance::operands::Size;
 use crate::distance::options::Distances;
-use crate::runtime::array::buffer;
+use crate::distance::tuning::TASK_CYCLES;
+use crate::runtime::array::bits::BitSet;
+use crate::runtime::exec::threads::{allowed, is_worth_sharing, ranges, try_share_with};
 use crate::runtime::exec::{operation, watch};
-use crate::{ElementType, Error, Float, Result, View};
+use crate::{Error, Float, Result, View};
 
 impl Distances<'_> {
     /// The `k` rows of `y` closest to each row of `x`, exactly. Ties go to the lower index, and NaN comes
@@ -58,40 +61,13 @@ impl Distances<'_> {
         self.in_radius(x.into(), None, radius)
     }
 
-    fn search<'v>(
-        &self,
-        x: View<'v>,
-        y: Option<View<'v>>,
-        result: ElementType,
-    ) -> Result<(Call<'v>, Request)> {
-        let request = Request { count: 0, radius: f64::NAN, largest: false, skips_own: y.is_none(), result };
-        let call = Call::new(self, x.clone(), y.unwrap_or(x))?;
-        watch::expect(&[call.operands.items(), call.operands.size.rows, call.operands.size.columns]);
-        Ok((call, request))
-    }
-
     fn top_k<T: Float>(&self, x: View, y: Option<View>, k: usize) -> Result<Nearest<T>> {
         operation(|| {
-            let (call, request) = self.search(x, y, T::TYPE)?;
-            let shape = call.operands.nearest_shape(k, request.skips_own)?;
-            let (mut distances, mut indices) = (buffer::uninit::<T>(&shape)?, buffer::uninit(&shape)?);
-            let request = Request { count: k, largest: self.wants_largest(), ..request };
-            if !distances.is_empty() {
-                call.each_kernel(T::TYPE, Sample::OnlyY, |kernel, items| {
-                    let first = items.start * call.operands.size.rows * k;
-                    with_kernel!(kernel, |kernel| {
-                        let search = Search::new(kernel, &call.operands, items, self.mode, request);
-                        top_k::fill(&search, k, &mut distances[first..], &mut indices[first..])
-                    })
-                })?;
-            }
-            // SAFETY: `fill` writes every element of both.
-            Ok(unsafe {
-                Nearest {
-                    distances: buffer::into_array(distances, &shape),
-                    indices: buffer::into_array(indices, &shape),
-                }
-            })
+            let request =
+                Request::new(self.metric, self.search.radius, T::TYPE)?.best(k, self.search.largest);
+            let search = Search::new(self, x, y, request)?;
+            let shape = search.call.operands.nearest_shape(k, search.request.skips_own)?;
+            collect_nearest(&shape, request, search.masks[0].is_some(), |deliver| search.run(deliver))
         })
     }
 
@@ -99,30 +75,77 @@ impl Distances<'_> {
         operation(|| {
             for (argument, view) in [("x", &x), ("y", y.as_ref().unwrap_or(&x))] {
                 if view.ndim() != 2 {
-                    return Err(Error::value(
-                        argument,
-                        format!("must have 2 dimensions, not shape {:?}", view.shape),
-                    ));
+                    let problem = format!("must have 2 dimensions, not shape {:?}", view.shape);
+                    return Err(Error::value(argument, problem));
                 }
             }
-            if radius.is_nan() || radius < 0.0 {
-                return Err(Error::value("radius", format!("must be from 0 to inf, not {radius}")));
-            }
-            let (call, request) = self.search(x, y, T::TYPE)?;
-            let rounded = f64::from(radius as f32);
-            let radius = if T::TYPE == ElementType::F32 && rounded.is_finite() { rounded } else { radius };
-            let (size, mut found) = (call.operands.size, Within::empty());
-            buffer::resize(&mut found.indptr, size.rows.saturating_add(1))?;
-            if size.rows > 0 && size.columns > 0 {
-                let request = Request { radius, ..request };
-                call.each_kernel(T::TYPE, Sample::OnlyY, |kernel, items| {
-                    found = with_kernel!(kernel, |kernel| {
-                        radius::fill(&Search::new(kernel, &call.operands, items, self.mode, request))
-                    })?;
-                    Ok(())
-                })?;
-            }
-            Ok(found)
+            let search = Search::new(self, x, y, Request::new(self.metric, Some(radius), T::TYPE)?)?;
+            let Size { rows, columns, .. } = search.call.operands.size;
+            collect_within(rows, |deliver| match rows.min(columns) {
+                0 => Ok(()),
+                _ => search.run(&|_, rows, collector| deliver(rows, collector)),
+            })
+        })
+    }
+}
+
+/// One checked call.
+struct Search<'a> {
+    call: Call<'a>,
+    /// Of x and of y.
+    masks: [Option<Mask<'a>>; 2],
+    request: Request,
+}
+
+impl<'a> Search<'a> {
+    fn new(options: &'a Distances, x: View<'a>, y: Option<View<'a>>, request: Request) -> Result<Self> {
+        let request = Request { skips_own: y.is_none(), ..request };
+        let call = Call::new(options, x.clone(), y.unwrap_or(x))?;
+        let (Size { rows, columns, .. }, batch) = (call.operands.size, &call.operands.batch_shape);
+        let mask = |argument, view: &'a Option<View>, len| {
+            view.as_ref().map(|view| Mask::new(argument, view, batch, len)).transpose()
+        };
+        let masks =
+            [mask("x_mask", &options.search.x_mask, rows)?, mask("y_mask", &options.search.y_mask, columns)?];
+        watch::expect(&[call.operands.items(), rows, columns]);
+        Ok(Self { call, masks, request })
+    }
+
+    /// The rows of x and of y that take part in a batch item, unless all do.
+    fn live(&self, item: usize) -> Result<[Option<BitSet>; 2]> {
+        let [x, y] = self.masks.each_ref().map(|mask| mask.as_ref().map(|mask| mask.item(item)).transpose());
+        let (x, mut y) = (x?, y?);
+        if let Some(x) = x.as_ref().filter(|_| self.request.skips_own) {
+            y.get_or_insert_with(|| x.clone()).intersect(x);
+        }
+        Ok([x, y])
+    }
+
+    /// Both sides have rows.
+    fn run(&self, deliver: &(dyn Fn(usize, &Selection, &mut Collector) -> Result<()> + Sync)) -> Result<()> {
+        let (Self { call, request, .. }, Size { rows, columns, width }) = (self, self.call.operands.size);
+        let search = |driver: &mut Driver, item: usize| {
+            let ((x, y), live) = (call.operands.item(item), self.live(item)?);
+            let [x_live, y_live] =
+                live.each_ref().map(|set| set.as_ref().map(BitSet::live).unwrap_or_default());
+            driver.run(x, x_live, &[(Part::new(y, y_live), None)], &|rows, collector| {
+                deliver(item, rows, collector)
+            })
+        };
+        let sample = |item| self.live(item).map(|[_, y]| y);
+        call.each_kernel(request.result, Sample::LiveY(&sample), |kernel, items| {
+            let context = Context { kernel, mode: call.mode, request: *request };
+            // The threads divide the items if those are many or small, and otherwise each item.
+            let cycles = 1000.0
+                + rows as f64 * (columns as f64 * (1.0 + width as f64 / 16.0) + 100.0 * request.count as f64);
+            let is_divided = items.len() >= 4 * allowed() || !is_worth_sharing(cycles);
+            let all_cycles = if is_divided { cycles * items.len() as f64 } else { 0.0 };
+            try_share_with(
+                ranges(items.len(), 1 + (TASK_CYCLES / cycles) as usize),
+                all_cycles,
+                || Driver::new(context),
+                |driver, some| some.into_iter().try_for_each(|item| search(driver, items.start + item)),
+            )
         })
     }
 }

@@ -1,16 +1,28 @@
-//! Exact search. A filter ([`tiles`], [`leaves`]) proposes pairs, [`refine`] gives their distances, and a
-//! [`collector`] keeps the best and tightens the filter's thresholds.
+//! Exact search. A filter ([`tiles`], [`codes`], [`tree`]) proposes pairs, [`refine`] gives their distances, and a
+//! [`collector`] keeps the best and tightens the filter's thresholds. A filter never misses a pair and decides no
+//! result, so all give the same bits.
 
 mod api;
+mod codes;
 mod collector;
-mod leaves;
-mod plan;
+mod driver;
+mod embedding;
+mod filter;
+mod mask;
+mod part;
 mod radius;
 mod refine;
-mod scan;
-mod thresholds;
+mod request;
+mod results;
+mod searcher;
+mod smallest;
 mod tiles;
 mod top_k;
+mod tree;
 
-pub use self::radius::Within;
-pub use self::top_k::Nearest;
+pub use self::driver::{Deliver, Driver};
+pub use self::filter::Filter;
+pub use self::mask::Mask;
+pub use self::part::{Numbers, Part};
+pub use self::request::{Context, Request};
+pub use self::results::{Nearest, Within, collect_nearest, collect_within};

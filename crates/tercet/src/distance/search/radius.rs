@@ -1,125 +1,84 @@
-//! Every pair within a radius, in compressed sparse rows.
+//! Every pair within a radius.
 
-use super::collector::{Collector, Request};
-use super::scan::Search;
+use super::request::Request;
 use crate::runtime::array::buffer;
-use crate::runtime::exec::threads::share;
-use crate::runtime::simd::Real;
-use crate::{Error, Float, Result};
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::{Simd, Vector, dispatch};
 
-/// Pairs of rows, as a matrix in compressed sparse rows.
-///
-/// ```
-/// # use {ndarray::array, tercet::*};
-/// let close = Distances::new().within::<f64>(&array![[4], [9]], &array![[0], [3], [5]], 1.0)?;
-/// assert_eq!((close.indices, close.indptr), (vec![1, 2], vec![0, 2, 2]));
-/// # Ok::<(), tercet::Error>(())
-/// ```
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Within<T> {
-    /// Each pair's distance.
-    pub distances: Vec<T>,
-    /// Its row in `y`, ascending for each query.
-    pub indices: Vec<usize>,
-    /// Query `i` has the pairs `indptr[i]..indptr[i + 1]`.
-    pub indptr: Vec<usize>,
-}
+/// Up to this many of a query's pairs are put in order by counting, which has no branch.
+const MAX_COUNTED: usize = 96;
 
-impl<T> Within<T> {
-    pub(super) fn empty() -> Self {
-        Self { distances: Vec::new(), indices: Vec::new(), indptr: Vec::new() }
-    }
-}
-
-/// The result of a search of one item.
-pub fn fill<T: Real, O: Float>(search: &Search<T>) -> Result<Within<O>> {
-    let mut parts: Vec<Within<O>> = search.blocks().map(|_| Within::empty()).collect();
-    search.run(search.blocks().zip(&mut parts), |close: &mut Radius, part| close.move_to(part))?;
-
-    let (mut all, len) = (Within::empty(), parts.iter().map(|part| part.indices.len()).sum());
-    all.indptr.push(0);
-    for part in &parts {
-        let before = all.indptr[all.indptr.len() - 1];
-        all.indptr.extend(part.indptr.iter().map(|end| before + end));
-    }
-    let (mut distances, mut indices) = (buffer::uninit(&[len])?, buffer::uninit(&[len])?);
-    let (mut distances_left, mut indices_left) = (distances.as_mut_slice(), indices.as_mut_slice());
-    let places = parts.into_iter().map(|part| {
-        let len = part.indices.len();
-        (
-            part,
-            distances_left
-                .split_off_mut(..len)
-                .zip(indices_left.split_off_mut(..len))
-                .expect("room for each part"),
-        )
-    });
-    share(places, 4.0 * len as f64, |places| {
-        for (part, (distances, indices)) in places {
-            distances.write_copy_of_slice(&part.distances);
-            indices.write_copy_of_slice(&part.indices);
-        }
-    });
-    // SAFETY: the parts cover both.
-    (all.distances, all.indices) = unsafe { (buffer::assume_init(distances), buffer::assume_init(indices)) };
-    Ok(all)
-}
-
-#[derive(Default)]
-struct Radius {
-    /// For each row: columns and distances.
-    rows: Vec<Vec<(usize, f64)>>,
-    radius: f64,
-    is_out_of_memory: bool,
+pub struct Radius {
+    request: Request,
+    /// In the order that they were offered: each pair's slot, index and distance.
+    pairs: Vec<(usize, usize, f64)>,
+    /// How many each slot has.
+    counts: Vec<usize>,
 }
 
 impl Radius {
-    /// `part.indptr` gets the end of each row.
-    fn move_to<O: Float>(&mut self, part: &mut Within<O>) -> Result<()> {
-        let len = self.rows.iter().map(Vec::len).sum();
-        if self.is_out_of_memory {
-            return Err(Error::Memory { shape: vec![len], element_size: size_of::<(usize, f64)>() });
-        }
-        buffer::reserve(&mut part.distances, len)?;
-        buffer::reserve(&mut part.indices, len)?;
-        for row in &mut self.rows {
-            row.sort_by_key(|&(column, _)| column);
-            part.indices.extend(row.iter().map(|&(column, _)| column));
-            part.distances.extend(row.iter().map(|&(_, distance)| O::rounded_from(distance)));
-            part.indptr.push(part.indices.len());
-        }
-        Ok(())
+    pub fn new(request: Request) -> Self {
+        Self { request, pairs: Vec::new(), counts: Vec::new() }
+    }
+
+    pub fn start(&mut self, rows: usize) {
+        self.pairs.clear();
+        self.counts.clear();
+        self.counts.resize(rows, 0);
+    }
+
+    pub fn fork(&self) -> Self {
+        Self { counts: vec![0; self.counts.len()], ..Self::new(self.request) }
     }
 
     #[inline]
-    fn extend(&mut self, row: usize, pairs: &[(usize, f64)]) {
-        self.is_out_of_memory |= self.rows[row].try_reserve(pairs.len()).is_err();
-        if !self.is_out_of_memory {
-            self.rows[row].extend_from_slice(pairs);
+    pub fn offer(&mut self, row: usize, index: usize, distance: f64) {
+        if self.request.is_inside(distance) {
+            buffer::grow(&mut self.pairs, 1);
+            self.pairs.push((row, index, distance));
+            self.counts[row] += 1;
         }
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        other.pairs.iter().for_each(|&(row, index, distance)| self.offer(row, index, distance));
+    }
+
+    /// How many pairs each slot has, and all of them by slot and then by index.
+    pub fn sorted(&self) -> crate::Result<(&[usize], Vec<(usize, f64)>)> {
+        let mut sorted = Vec::new();
+        buffer::resize(&mut sorted, self.pairs.len())?;
+        let mut ends: Vec<_> =
+            self.counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count))).collect();
+        for &(row, index, distance) in &self.pairs {
+            sorted[ends[row]] = (index, distance);
+            ends[row] += 1;
+        }
+        let (mut copy, mut keys) = ([(0, 0.0); MAX_COUNTED], [0.0; MAX_COUNTED]);
+        dispatch!(S => for (&end, &count) in ends.iter().zip(&self.counts) {
+            checkpoint(count);
+            sort::<<S as Simd>::F32>(&mut sorted[end - count..end], &mut copy, &mut keys);
+        });
+        Ok((&self.counts, sorted))
     }
 }
 
-impl Collector for Radius {
-    fn start(&mut self, rows: usize, request: Request) {
-        self.rows.iter_mut().for_each(Vec::clear);
-        self.rows.resize_with(rows, Vec::new);
-        self.radius = request.radius;
+#[inline(always)]
+fn sort<V: Vector<Scalar = f32>>(pairs: &mut [(usize, f64)], copy: &mut [(usize, f64)], keys: &mut [f32]) {
+    // An index this small is the bit pattern of a float, in the same order.
+    const ONE: usize = 1f32.to_bits() as usize;
+    if pairs.len() > MAX_COUNTED || pairs.iter().fold(0, |all, pair| all | pair.0) >= 1 << 30 {
+        return pairs.sort_unstable_by_key(|pair| pair.0);
     }
-
-    #[inline]
-    fn offer(&mut self, row: usize, column: usize, distance: f64) -> Option<f64> {
-        if distance <= self.radius {
-            self.extend(row, &[(column, distance)]);
+    let (copy, keys) = (&mut copy[..pairs.len()], &mut keys[..pairs.len().next_multiple_of(V::LANES)]);
+    copy.copy_from_slice(pairs);
+    keys.fill(f32::INFINITY);
+    keys.iter_mut().zip(&*copy).for_each(|(key, pair)| *key = f32::from_bits((ONE + pair.0) as u32));
+    for (&pair, &key) in copy.iter().zip(&*keys) {
+        let mut rank = 0;
+        for keys in keys.chunks_exact(V::LANES) {
+            rank += V::load(keys).lt(V::splat(key)).bits().count_ones();
         }
-        None
-    }
-
-    fn absorb(&mut self, other: &mut Self) {
-        self.is_out_of_memory |= other.is_out_of_memory;
-        for (row, pairs) in other.rows.iter().enumerate() {
-            self.extend(row, pairs);
-        }
+        pairs[rank as usize] = pair;
     }
 }

@@ -1,86 +1,22 @@
 //! Each query's best few.
 
-use std::mem::MaybeUninit;
-
-use ndarray::ArrayD;
-
-use super::collector::{Collector, Request};
-use super::scan::Search;
-use crate::runtime::array::buffer;
-use crate::runtime::simd::Real;
-use crate::{Error, Float, Result};
-
-/// Each query's neighbours, best first. Both arrays have shape `(..., P, k)`.
-///
-/// ```
-/// # use {ndarray::array, tercet::*};
-/// let Nearest { distances, indices, .. } = Distances::new().nearest::<f64>(&array![[4]], &array![[0], [3], [9]], 2)?;
-/// assert_eq!((distances, indices), (array![[1.0, 4.0]].into_dyn(), array![[1, 0]].into_dyn()));
-/// # Ok::<(), tercet::Error>(())
-/// ```
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Nearest<T> {
-    /// How far each is.
-    pub distances: ArrayD<T>,
-    /// Its row in `y`.
-    pub indices: ArrayD<usize>,
-}
-
-/// Writes `k` distances and indices for each query of `search`.
-pub fn fill<T: Real, O: Float>(
-    search: &Search<T>,
-    k: usize,
-    mut distances: &mut [MaybeUninit<O>],
-    mut indices: &mut [MaybeUninit<usize>],
-) -> Result<()> {
-    let blocks = search.blocks().map(|block| {
-        let len = block.1.len() * k;
-        (
-            block,
-            distances.split_off_mut(..len).zip(indices.split_off_mut(..len)).expect("a place for each query"),
-        )
-    });
-    search.run(blocks, |best: &mut TopK, (distances, indices)| {
-        if best.is_out_of_memory {
-            return Err(Error::Memory {
-                shape: vec![best.rows.len(), best.capacity],
-                element_size: size_of::<Ranked>(),
-            });
-        }
-        let places = distances.chunks_exact_mut(k).zip(indices.chunks_exact_mut(k));
-        for ((row, ranked), (distances, indices)) in
-            best.rows.iter().zip(best.entries.chunks_exact_mut(best.capacity)).zip(places)
-        {
-            assert!(row.len >= k, "the filter let the best through");
-            if k > MAX_SORTED {
-                ranked[..row.len].select_nth_unstable(k - 1).0.sort_unstable();
-            }
-            for ((distance, index), &entry) in distances.iter_mut().zip(indices).zip(&*ranked) {
-                distance.write(O::rounded_from(self::distance(entry, best.flip)));
-                index.write(entry as usize);
-            }
-        }
-        Ok(())
-    })
-}
+use super::request::Request;
+use crate::runtime::array::buffer::Scratch;
 
 /// This many are kept in order. More are gathered, and culled when their room is full.
 const MAX_SORTED: usize = 64;
 
-/// A distance's bits above its index, so that lower is better and ties go to the lower index.
+/// A distance's key above its index, so that lower is better and ties go to the lower index.
 type Ranked = u128;
 
-#[derive(Default)]
-struct TopK {
+pub struct TopK {
+    request: Request,
     rows: Vec<Row>,
     /// `capacity` for each row.
-    entries: Vec<Ranked>,
+    entries: Scratch<Ranked>,
     capacity: usize,
-    k: usize,
     /// Reverses the order of distances, if the largest are wanted.
     flip: u64,
-    is_out_of_memory: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -90,71 +26,114 @@ struct Row {
     threshold: Ranked,
 }
 
+/// Takes a float's bits to an integer of the same order.
+#[inline]
+fn key(distance: f64, flip: u64) -> u64 {
+    let bits = (distance + 0.0).to_bits();
+    if distance.is_nan() {
+        u64::MAX
+    } else {
+        bits ^ ((bits.cast_signed() >> 63).cast_unsigned() | 1 << 63) ^ flip
+    }
+}
+
+#[inline]
 fn distance(entry: Ranked, flip: u64) -> f64 {
     let key = (entry >> 64) as u64;
-    if key == u64::MAX { f64::NAN } else { f64::from_bits(key ^ flip) }
+    let bits = key ^ flip;
+    if key == u64::MAX {
+        f64::NAN
+    } else {
+        f64::from_bits(bits ^ ((!bits.cast_signed() >> 63).cast_unsigned() | 1 << 63))
+    }
 }
 
 impl TopK {
-    /// Gives the row's threshold, if that has changed.
+    pub fn new(request: Request) -> Self {
+        let k = request.count;
+        let capacity = if k <= MAX_SORTED { k } else { k.saturating_add(k / 2) };
+        let flip = if request.largest { u64::MAX } else { 0 };
+        Self { request, rows: Vec::new(), entries: Scratch::default(), capacity, flip }
+    }
+
+    pub fn start(&mut self, rows: usize) {
+        self.entries.take(rows.saturating_mul(self.capacity));
+        self.rows.clear();
+        self.rows.resize(rows, Row { len: 0, threshold: Ranked::MAX });
+    }
+
+    pub fn fork(&self) -> Self {
+        let mut fork = Self::new(self.request);
+        fork.start(self.rows.len());
+        fork.rows.iter_mut().zip(&self.rows).for_each(|(row, own)| row.threshold = own.threshold);
+        fork
+    }
+
     #[inline]
-    fn insert(&mut self, index: usize, entry: Ranked) -> Option<Ranked> {
-        let (row, k) = (&mut self.rows[index], self.k);
+    pub fn offer(&mut self, row: usize, index: usize, distance: f64) -> Option<f64> {
+        let entry = Ranked::from(key(distance, self.flip)) << 64 | index as Ranked;
+        let is_tighter = self.request.is_inside(distance) && self.insert(row, entry);
+        is_tighter.then(|| self::distance(self.rows[row].threshold, self.flip))
+    }
+
+    /// Tells whether the row's threshold has changed.
+    #[inline]
+    fn insert(&mut self, index: usize, entry: Ranked) -> bool {
+        let (row, k) = (&mut self.rows[index], self.request.count);
         if entry >= row.threshold {
-            return None;
+            return false;
         }
-        let entries = &mut self.entries[index * self.capacity..][..self.capacity];
-        if k <= MAX_SORTED {
-            let mut place = row.len.min(k - 1);
-            row.len = place + 1;
-            while place > 0 && entry < entries[place - 1] {
-                entries[place] = entries[place - 1];
-                place -= 1;
-            }
-            entries[place] = entry;
-        } else {
+        let entries = &mut self.entries.get_mut()[index * self.capacity..][..self.capacity];
+        if k > MAX_SORTED {
             entries[row.len] = entry;
             row.len += 1;
-            if row.len == entries.len() {
-                entries.select_nth_unstable(k - 1);
-                row.len = k;
-            } else {
-                return None;
-            }
+            return row.len == entries.len() && self.cull(index);
         }
-        (row.len == k).then(|| {
+        let mut place = row.len.min(k - 1);
+        row.len = place + 1;
+        while place > 0 && entry < entries[place - 1] {
+            entries[place] = entries[place - 1];
+            place -= 1;
+        }
+        entries[place] = entry;
+        if row.len == k {
             row.threshold = entries[k - 1];
-            row.threshold
-        })
-    }
-}
-
-impl Collector for TopK {
-    fn start(&mut self, rows: usize, request: Request) {
-        (self.k, self.flip) = (request.count, if request.largest { u64::MAX >> 1 } else { 0 });
-        self.capacity = if self.k <= MAX_SORTED { self.k } else { self.k + self.k / 2 };
-        self.is_out_of_memory |=
-            buffer::resize(&mut self.entries, rows.saturating_mul(self.capacity)).is_err();
-        self.rows.clear();
-        self.rows
-            .resize(rows, Row { len: 0, threshold: if self.is_out_of_memory { 0 } else { Ranked::MAX } });
-    }
-
-    #[inline]
-    fn offer(&mut self, row: usize, column: usize, distance: f64) -> Option<f64> {
-        let key = if distance.is_nan() { u64::MAX } else { distance.abs().to_bits() ^ self.flip };
-        let threshold = self.insert(row, Ranked::from(key) << 64 | column as Ranked)?;
-        Some(self::distance(threshold, self.flip))
-    }
-
-    fn absorb(&mut self, other: &mut Self) {
-        self.is_out_of_memory |= other.is_out_of_memory;
-        for (index, (row, entries)) in
-            other.rows.iter().zip(other.entries.chunks_exact(other.capacity)).enumerate()
-        {
-            for &entry in &entries[..row.len] {
-                self.insert(index, entry);
-            }
         }
+        row.len == k
+    }
+
+    /// Keeps only the best of a gathered row. Tells whether it has as many as are wanted.
+    fn cull(&mut self, index: usize) -> bool {
+        let (row, k) = (&mut self.rows[index], self.request.count);
+        if k > MAX_SORTED && (row.len > k || row.len == k && row.threshold == Ranked::MAX) {
+            let entries = &mut self.entries.get_mut()[index * self.capacity..][..row.len];
+            *row = Row { len: k, threshold: *entries.select_nth_unstable(k - 1).1 };
+        }
+        row.threshold != Ranked::MAX
+    }
+
+    /// The last of the row's best, once it has as many as are wanted.
+    #[inline]
+    pub fn last(&mut self, row: usize) -> Option<f64> {
+        self.cull(row).then(|| distance(self.rows[row].threshold, self.flip))
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        for (index, (row, entries)) in
+            other.rows.iter().zip(other.entries.get().chunks(other.capacity)).enumerate()
+        {
+            entries[..row.len].iter().for_each(|&entry| _ = self.insert(index, entry));
+        }
+    }
+
+    /// A row's indices and distances, best first.
+    #[inline]
+    pub fn sorted(&mut self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        self.cull(row);
+        let entries = &mut self.entries.get_mut()[row * self.capacity..][..self.rows[row].len];
+        if self.request.count > MAX_SORTED {
+            entries.sort_unstable();
+        }
+        entries.iter().map(|&entry| (entry as usize, distance(entry, self.flip)))
     }
 }

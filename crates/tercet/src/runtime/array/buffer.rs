@@ -94,6 +94,22 @@ pub fn resize<T: Copy + Default>(values: &mut Vec<T>, len: usize) -> Result<()> 
     Ok(())
 }
 
+/// Collects at most `len` values. Fails where `Vec` would abort.
+pub fn collect<T>(len: usize, values: impl Iterator<Item = T>) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    reserve(&mut all, len)?;
+    values.for_each(|value| all.push(value));
+    Ok(all)
+}
+
+/// Makes room for `more` values. Unwinds where `Vec` would abort.
+#[inline]
+pub fn grow<T>(values: &mut Vec<T>, more: usize) {
+    if values.try_reserve(more).is_err() {
+        unwind_with(refusal(&[values.len().saturating_add(more)], size_of::<T>()));
+    }
+}
+
 /// Reusable working memory that starts on a cache line.
 #[derive(Debug, Default)]
 pub struct Scratch<T> {
@@ -126,6 +142,11 @@ impl<T: Copy + Default> Scratch<T> {
     #[inline]
     pub fn get(&self) -> &[T] {
         &self.values[self.start..]
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self) -> &mut [T] {
+        &mut self.values[self.start..]
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! Arrays in the host's memory: borrowed views, batches of them, and buffers.
 
 pub mod batch;
+pub mod bits;
 pub mod buffer;
 pub mod layout;
 pub mod matrix;

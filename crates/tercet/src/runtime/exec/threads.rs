@@ -39,6 +39,12 @@ pub fn share<I: Iterator + Send>(
     });
 }
 
+/// Whether [`share`] would take on another thread for this much work.
+#[inline]
+pub fn is_worth_sharing(cycles: f64) -> bool {
+    cycles >= 2.0 * CYCLES_PER_THREAD && !pool::is_sharing() && allowed() > 1
+}
+
 /// Passes a checkpoint between tasks. A task that is claimed is begun, since others may wait for it.
 #[inline]
 fn watched<T>(mut claim: impl FnMut() -> Option<T>) -> impl Iterator<Item = T> {

@@ -101,6 +101,20 @@ macro_rules! vector {
             }
 
             #[inline(always)]
+            fn slide(self, before: Self) -> Self {
+                let (own, middle) = avx2!(($to_integer(self.0), $to_integer($halves::<0x21>(before.0, self.0))));
+                Self(avx2!($from_integer(_mm256_alignr_epi8::<{ 16 - 32 / $lanes }>(own, middle))))
+            }
+
+            #[inline(always)]
+            fn compress(self, bits: u64) -> Self {
+                static ORDERS: [u64; 1 << $lanes] = compressions();
+                let order = ORDERS[bits as usize % ORDERS.len()].cast_signed();
+                let order = avx2!(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(order)));
+                Self(avx2!($from_integer(_mm256_permutevar8x32_epi32($to_integer(self.0), order))))
+            }
+
+            #[inline(always)]
             fn upper(self, half: usize) -> Self {
                 Self(avx2!(match half * size_of::<$scalar>() {
                     16 => $halves::<1>(self.0, self.0),
@@ -124,6 +138,19 @@ vector! {
     _mm256_and_pd, _mm256_or_pd, _mm256_xor_pd, _mm256_fmadd_pd, _mm256_sqrt_pd, _mm256_min_pd, _mm256_max_pd,
     _mm256_cmp_pd, _mm256_blendv_pd, _mm256_movemask_pd, _mm256_sll_epi64, _mm256_srl_epi64, _mm256_maskload_pd,
     _mm256_unpacklo_pd, _mm256_unpackhi_pd, _mm256_permute2f128_pd, _mm256_castpd_si256, _mm256_castsi256_pd
+}
+
+/// For each set of lanes, a byte for each of their 32-bit words, which holds its position.
+const fn compressions<const SETS: usize>() -> [u64; SETS] {
+    let (mut orders, mut index) = ([0; SETS], 0);
+    while index < 8 * SETS {
+        let (set, word) = (index / 8, 7 - index % 8);
+        if set >> (word * SETS.ilog2() as usize / 8) & 1 == 1 {
+            orders[set] = orders[set] << 8 | word as u64;
+        }
+        index += 1;
+    }
+    orders
 }
 
 /// Looks up each half of each byte, and sums the bytes of each word.

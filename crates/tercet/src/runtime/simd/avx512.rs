@@ -118,6 +118,20 @@ macro_rules! vector {
             }
 
             #[inline(always)]
+            fn slide(self, before: Self) -> Self {
+                Self(avx512!($from_integer(_mm512_alignr_epi32::<{ 16 - 16 / $lanes }>($to_integer(self.0), $to_integer(before.0)))))
+            }
+
+            #[inline(always)]
+            fn compress(self, bits: u64) -> Self {
+                let own = avx512!($to_integer(self.0));
+                Self(avx512!($from_integer(match $lanes {
+                    16 => _mm512_mask_compress_epi32(own, bits as u16, own),
+                    _ => _mm512_mask_compress_epi64(own, bits as u8, own),
+                })))
+            }
+
+            #[inline(always)]
             fn upper(self, half: usize) -> Self {
                 let bits = avx512!($to_integer(self.0));
                 Self(avx512!($from_integer(match half * size_of::<$scalar>() {

@@ -70,6 +70,19 @@ macro_rules! vector {
                     (Self(self.0.interleave_low(other.0)), Self(self.0.interleave_high(other.0)));
                 fn upper(self, half: usize) -> Self =
                     Self($wide::from_array(std::array::from_fn(|i| self.0.as_array()[i ^ half])));
+                fn slide(self, before: Self) -> Self = Self($wide::from_array(std::array::from_fn(|i| {
+                    if i == 0 { before.0.as_array()[$lanes - 1] } else { self.0.as_array()[i - 1] }
+                })));
+            }
+
+            #[inline(always)]
+            fn compress(self, bits: u64) -> Self {
+                let (mut kept, mut len) = ([0.0; $lanes], 0);
+                for (lane, &value) in self.0.as_array().iter().enumerate() {
+                    kept[len % $lanes] = value;
+                    len += (bits >> lane & 1) as usize;
+                }
+                Self($wide::from_array(kept))
             }
         }
     };

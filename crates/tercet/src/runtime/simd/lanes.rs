@@ -57,6 +57,7 @@ pub trait Real: Element + num_traits::Float + Default + Debug {
     fn wide(self) -> f64;
     /// The value whose bit pattern is the low bits of `bits`.
     fn with_bits(bits: u64) -> Self;
+    fn bits(self) -> u64;
     /// The first `S::F64::LANES` values, as `f64`.
     fn load_wide<S: Simd>(values: &[Self]) -> S::F64;
     /// Fewer values than that, followed by zeros.
@@ -81,6 +82,10 @@ macro_rules! real {
             #[inline(always)]
             fn with_bits(bits: u64) -> Self {
                 Self::from_bits(bits as _)
+            }
+            #[inline(always)]
+            fn bits(self) -> u64 {
+                self.to_bits().into()
             }
             #[inline(always)]
             fn load_wide<S: Simd>(values: &[Self]) -> S::F64 {
@@ -272,6 +277,11 @@ pub trait Vector: Lanes {
     fn interleave(self, other: Self) -> (Self, Self);
     /// Lanes `half..2 * half`, moved to the front. `half` is a power of two.
     fn upper(self, half: usize) -> Self;
+
+    /// The last lane of `before`, followed by all but the last of these.
+    fn slide(self, before: Self) -> Self;
+    /// The lanes whose bits are set, moved to the front. Anything may follow them.
+    fn compress(self, bits: u64) -> Self;
 
     /// Merges the upper half of the lanes into the lower, until one is left.
     #[inline(always)]

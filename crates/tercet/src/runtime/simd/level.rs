@@ -8,10 +8,16 @@ use super::{Lanes, Real};
 use crate::runtime::environment::variable;
 use crate::{Error, Result};
 
+/// The highest level that the environment allows.
+pub fn cap() -> String {
+    variable("TERCET_SIMD").unwrap_or_else(|| "avx512".into())
+}
+
 pub static LEVEL: LazyLock<Result<Level>> = LazyLock::new(|| {
-    let cap = variable("TERCET_SIMD").unwrap_or_else(|| "avx512".into());
-    Level::best_up_to(&cap.to_lowercase())
-        .ok_or_else(|| Error::value("TERCET_SIMD", format!("must be avx512, avx2 or baseline, not {cap:?}")))
+    let cap = cap();
+    Level::best_up_to(&cap.to_lowercase()).ok_or_else(|| {
+        Error::value("TERCET_SIMD", format!("must be avx512, avx2-vnni, avx2 or baseline, not {cap:?}"))
+    })
 });
 
 #[inline]
@@ -36,8 +42,8 @@ impl Level {
             #[cfg(target_arch = "x86_64")]
             "avx512" => Avx512::detect().map(Self::Avx512).or(Self::best_up_to("avx2")),
             #[cfg(target_arch = "x86_64")]
-            "avx2" => Avx2::detect().map(Self::Avx2),
-            _ if ["avx512", "avx2", "baseline"].contains(&cap) => None,
+            "avx2-vnni" | "avx2" => Avx2::detect().map(Self::Avx2),
+            _ if ["avx512", "avx2-vnni", "avx2", "baseline"].contains(&cap) => None,
             _ => return None,
         };
         best.or(Some(Self::Baseline))

@@ -36,6 +36,7 @@ mod avx2;
 mod avx512;
 mod baseline;
 mod bundle;
+pub mod bytes;
 mod lanes;
 mod level;
 
@@ -135,7 +136,7 @@ pub fn fold_each<V: Vector>(mut vectors: [V; MAX_LANES], merge: impl Fn(V, V) ->
 
 /// The positions of the set bits, lowest first.
 #[inline(always)]
-pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> + Clone {
     std::iter::from_fn(move || {
         let lowest = (bits != 0).then_some(bits.trailing_zeros() as usize);
         bits &= bits.wrapping_sub(1);

@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
-use crate::ElementType;
-use crate::distance::kernel::{Kernel, PowerLaw};
+use crate::distance::kernel::{Geometry, Kernel, PowerLaw};
 use crate::distance::operands::Entry;
+use crate::distance::search::embedding::result_range;
+use crate::distance::search::request::Request;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::simd::{Real, Vector, dispatch, set_bits};
 
@@ -16,14 +17,11 @@ pub struct Thresholds<T> {
     count: usize,
     /// For each row of x, the highest signed sum that may still matter.
     limits: Vec<T>,
-    /// The column of the block that row 0 must skip; row 1 skips the next. It may lie outside, and wraps.
-    pub own_column: Option<usize>,
-    /// A term may overflow though its weight would bring it back.
+    /// For each row of x, the column of the block that it must skip, or none. It may lie outside.
+    pub own_columns: Vec<usize>,
+    /// A term may overflow on the way to a sum that doesn't.
     suspects_infinity: bool,
     minima: Scratch<T>,
-    pub result: ElementType,
-    /// Empty between blocks.
-    pub candidates: Vec<Entry>,
 }
 
 /// Converts between distances and signed sums, always to the safe side.
@@ -31,6 +29,8 @@ pub struct Thresholds<T> {
 struct Scale {
     law: PowerLaw,
     sign: f64,
+    /// Whether a distance is its sum, and may be negative.
+    is_signed: bool,
     floor: f64,
     /// Relative, and far above the error of a distance.
     margin: f64,
@@ -46,6 +46,11 @@ impl Scale {
     /// No pair whose signed sum is higher has a distance as good as this.
     #[inline]
     fn limit(&self, distance: f64) -> f64 {
+        if self.is_signed {
+            let signed = (self.sign * distance).max(-self.largest);
+            let widened = signed + signed.abs() * self.margin + self.smallest + self.floor;
+            return if distance.is_nan() || widened >= self.largest { f64::INFINITY } else { widened };
+        }
         let widened =
             distance.min(self.largest) * (1.0 + self.sign * self.margin) + self.sign * self.smallest;
         if distance.is_nan() || widened >= self.largest {
@@ -58,6 +63,9 @@ impl Scale {
     /// The same as the limit of the distance that has this signed sum, without a root and a power.
     #[inline]
     fn limit_of_sum(&self, signed_sum: f64) -> f64 {
+        if self.is_signed {
+            return self.limit(self.sign * (signed_sum + self.floor + self.smallest));
+        }
         let (worst, [least, most]) = (signed_sum + self.floor, self.ordinary_sums);
         if worst < most { worst.max(least) * self.growth + self.floor } else { f64::INFINITY }
     }
@@ -74,31 +82,25 @@ fn power(base: f64, exponent: f64) -> f64 {
 }
 
 impl<T: Real> Thresholds<T> {
-    pub fn new(kernel: &Kernel<T>, result: ElementType, count: usize, wants_largest: bool) -> Self {
-        let (law, is_single) = (kernel.finish.law(), result == ElementType::F32);
-        let margin = if is_single || kernel.is_approximate { 4e-5 } else { 1e-12 } / law.order.min(1.0);
-        let (smallest, largest) = if is_single {
-            (f32::from_bits(1).into(), f32::MAX.into())
-        } else {
-            (f64::from_bits(1), f64::MAX)
-        };
+    pub fn new(kernel: &Kernel<T>, request: Request) -> Self {
+        let (law, count, wants_largest) = (kernel.finish.law(), request.rank(), request.largest);
+        let (margin, smallest, largest) = result_range(request.result);
+        let margin = if kernel.is_approximate { 4e-5 } else { margin } / law.order.min(1.0);
+        let is_signed = matches!(kernel.geometry, Some(Geometry::Dot));
         let sign = if wants_largest { -1.0 } else { 1.0 };
         let floor = kernel.floor.wide() + T::min_positive_value().wide();
         let [low, high] =
-            [4.0 * smallest / margin, largest / 4.0].map(|end| law.factor * power(end, law.order));
+            [2.0 * smallest / margin, largest / 4.0].map(|end| law.factor * power(end, law.order));
         let ordinary_sums = if wants_largest { [-high, -low] } else { [low, high] };
         let growth = power((1.0 + 3.0 * sign * margin).max(0.0), law.order);
-        let scale =
-            Scale { law, sign, floor, margin, smallest: 2.0 * smallest, largest, ordinary_sums, growth };
+        let scale = Scale { law, sign, floor, margin, smallest, is_signed, largest, ordinary_sums, growth };
         Self {
             scale,
             count,
             limits: Vec::new(),
-            own_column: None,
-            suspects_infinity: !kernel.weights.is_empty(),
+            own_columns: Vec::new(),
+            suspects_infinity: !kernel.weights.is_empty() || is_signed || law.order.fract() != 0.0,
             minima: Scratch::default(),
-            result,
-            candidates: Vec::new(),
         }
     }
 
@@ -110,20 +112,15 @@ impl<T: Real> Thresholds<T> {
         self.count
     }
 
-    /// Starts on `rows` new rows of x, which want no distance worse than this. NaN is the worst.
-    pub fn start(&mut self, rows: usize, distance: f64) {
+    /// Starts on new rows of x, each of which wants no distance worse than its own. NaN is the worst.
+    pub fn start(&mut self, distances: impl Iterator<Item = f64>) {
         self.limits.clear();
-        self.limits.resize(rows, Self::narrowed(self.scale.limit(distance)));
+        self.limits.extend(distances.map(|distance| Self::narrowed(self.scale.limit(distance))));
     }
 
     #[inline]
     pub fn tighten(&mut self, row: usize, distance: f64) {
         self.lower(row, self.scale.limit(distance));
-    }
-
-    /// No row wants a pair with a higher sum.
-    pub fn highest_limit(&self) -> T {
-        self.limits.iter().fold(T::zero(), |highest, &limit| highest.max(limit))
     }
 
     #[inline]
@@ -191,7 +188,7 @@ impl<T: Real> Thresholds<T> {
 
     #[inline(always)]
     fn own_column(&self, row: usize) -> usize {
-        self.own_column.map_or(usize::MAX, |first| first.wrapping_add(row))
+        self.own_columns.get(row).copied().unwrap_or(usize::MAX)
     }
 
     #[inline(always)]
