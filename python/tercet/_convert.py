@@ -1,4 +1,4 @@
-"""Turns what users pass into what the native module reads. It calls these for all but plain arrays."""
+"""Turns what users pass into what the native module reads. Each native function is handed this module."""
 
 import numbers
 import sys
@@ -75,16 +75,16 @@ def _native_type(dtype: np.dtype[Any], argument: str) -> np.dtype[Any]:
 def _from_objects(array: NDArray[np.object_], argument: str) -> NDArray[Any]:
     """NumPy alone would parse text, and refuse pandas's NA."""
     kinds = set(map(type, array.flat))
-    gaps = {kind for kind in kinds if kind.__name__ in ("NoneType", "NAType")}
-    for kind in kinds - gaps:
+    missing = {kind for kind in kinds if kind.__name__ in ("NoneType", "NAType")}
+    for kind in kinds - missing:
         if not issubclass(kind, numbers.Number | np.bool_) or issubclass(kind, np.timedelta64):
             raise TypeError(f"{argument} must hold numbers, not {kind.__name__}")
-    if gaps:
-        array = np.where(np.vectorize(lambda item: type(item) in gaps)(array), np.nan, array)
+    if missing:
+        array = np.where(np.vectorize(lambda item: type(item) in missing)(array), np.nan, array)
     elif all(issubclass(kind, numbers.Integral) for kind in kinds):
-        least, most = array.min(initial=0), array.max(initial=0)
+        low, high = array.min(initial=0), array.max(initial=0)
         for exact in map(np.iinfo, (np.int64, np.uint64)):
-            if exact.min <= least and most <= exact.max:
+            if exact.min <= low and high <= exact.max:
                 return array.astype(exact.dtype)
     is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
     try:

@@ -2,11 +2,13 @@
 
 from typing import Literal, NamedTuple, SupportsIndex
 
-import numpy as np
+from numpy import ndarray
 
-from . import _native
 from ._frameworks import Array, ArrayLike
+from ._operators import OPERATORS
 from ._progress import Progress, call_reporting
+
+_fast_cdist = OPERATORS["cdist"].fast_path()
 
 ComputeMode = Literal[
     "use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
@@ -73,9 +75,9 @@ def cdist(
     array([[7.],
            [5.]])
     """
-    is_plain = type(x) is type(y) is np.ndarray and w is V is VI is out is None and progress is False
+    is_plain = type(x) is type(y) is ndarray and w is V is VI is out is None and progress is False
     if is_plain and (type(p) is float or type(p) is int):
-        return _native.cdist(x, y, (p, metric, None, None, None, None), compute_mode, None)
+        return _fast_cdist(x, y, p=p, metric=metric, compute_mode=compute_mode)
     return call_reporting(
         progress, "cdist", (x, y, w, V, VI), {"p": p, "metric": metric, "compute_mode": compute_mode}, out
     )[0]

@@ -2,10 +2,12 @@
 
 from typing import Any, Literal, SupportsIndex
 
-import numpy as np
+from numpy import ndarray
 
-from . import _native
 from ._frameworks import Array, ArrayLike, call
+from ._operators import OPERATORS
+
+_fast_integrate = OPERATORS["integrate"].fast_path()
 
 Missing = Literal["propagate", "drop", "bridge"]
 
@@ -17,15 +19,15 @@ def _integrate(
         if dim != -1:
             raise TypeError("axis is another name for dim; pass only one")
         dim = axis
-    is_x_plain = type(x) is np.ndarray and x.dtype.kind not in "mMO"
+    is_x_plain = type(x) is ndarray and x.dtype.kind not in "mMO"
     is_plain = is_x_plain or (x is None and (dx is None or type(dx) in (float, int)))
     if (
         is_plain
-        and type(y) is np.ndarray
+        and type(y) is ndarray
         and time_unit is None
         and (initial is None or type(initial) in (float, int))
     ):
-        return _native.integrate(rule, (y, x, dx, None, initial, None, None), dim, missing)
+        return _fast_integrate(y, x, dx, initial=initial, rule=rule, dim=dim, missing=missing)
     options = {"rule": rule, "dim": dim, "missing": missing, "time_unit": time_unit}
     return call("integrate", (y, x, dx, None, initial), options)[0]
 
@@ -74,7 +76,7 @@ def cumulative_trapezoid(
 
     Over a bridged gap, the running value waits until the far side.
 
-    >>> cumulative_trapezoid([2, 4, np.nan, 10], initial=0, missing="bridge")
+    >>> cumulative_trapezoid([2, 4, float("nan"), 10], initial=0, missing="bridge")
     array([ 0.,  3.,  3., 17.])
     """
     return _integrate("cumulative_trapezoid", y, x, dx, dim, axis, initial, missing, time_unit)

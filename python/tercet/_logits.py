@@ -2,10 +2,12 @@
 
 from typing import Any, SupportsIndex
 
-import numpy as np
+from numpy import ndarray
 
-from . import _native
 from ._frameworks import Array, ArrayLike, call
+from ._operators import OPERATORS
+
+_fast_sample_logits = OPERATORS["sample_logits"].fast_path()
 
 
 def sample_logits(
@@ -36,10 +38,9 @@ def sample_logits(
     >>> sample_logits([[1, 3, 2], [5, 0, 5]], temperature=[0.8, 0], top_p=0.5, seed=1)
     array([1, 0])
     """
-    if type(logits) is np.ndarray and _are_plain(temperature, top_k, top_p, min_p, seed, step):
-        filters = (temperature, top_k or 0, 1.0 if top_p is None else top_p, min_p or 0.0)
-        return _native.sample_logits(logits, filters, seed, step, first_row)
     operands = (logits, temperature, top_k, top_p, min_p, seed, step, first_row)
+    if type(logits) is ndarray and _are_plain(temperature, top_k, top_p, min_p, seed, step):
+        return _fast_sample_logits(*operands)
     return call("sample_logits", operands, {})[0]
 
 

@@ -20,14 +20,18 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_SEEDS.seed)
 
 
+def torch_bits(torch: Any, generator: Any) -> Any:
+    """An int64 tensor. As an operation of PyTorch's, it is compiled, and obeys `vmap`'s `randomness`."""
+    device = "cpu" if generator is None else generator.device
+    return torch.randint(-(2**63), 2**63 - 1, (), generator=generator, device=device)
+
+
 def seed_bits(seed: Any) -> Any:
     """An integer for a generator, which gives up 64 bits."""
     if isinstance(seed, np.random.Generator | np.random.RandomState):
         return int.from_bytes(seed.bytes(8), "little")
     if isinstance(seed, getattr(sys.modules.get("torch"), "Generator", ())):
-        from ._frameworks.torch import LIBRARY
-
-        return LIBRARY.seed(seed, ())
+        return int(torch_bits(sys.modules["torch"], seed).item()) % _LIMIT
     if not hasattr(seed, "__index__"):
         raise TypeError(f"seed must be an integer, a generator or None, not {type(seed).__name__}")
     return seed

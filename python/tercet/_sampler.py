@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from . import _native
+from . import _convert, _native
 from ._convert import as_array, widened
 from ._frameworks import Array, ArrayLike, library_named, library_of
 from ._frameworks.library import Library
@@ -54,7 +54,7 @@ class WeightedSampler:
         if array.dtype.kind == "c":
             raise TypeError(f"weights must be real, not {array.dtype}")
         self._weights = array.astype("<f4" if np.can_cast(array.dtype, "f4") else "<f8", order="C")
-        self._tables = _native.Tables(self._weights)
+        self._tables = _native.Tables(self._weights, _convert)
 
     def sample(self, num_samples: SupportsIndex, seed: Any = None, *, step: SupportsIndex = 0) -> Array:
         """`(..., num_samples)` int64 indices. `seed` and `step` are as in `multinomial`."""

@@ -2,11 +2,13 @@
 
 from typing import Any, SupportsIndex
 
-import numpy as np
+from numpy import ndarray
 
-from . import _native
 from ._frameworks import Array, ArrayLike, call
+from ._operators import OPERATORS
 from ._per_row import fresh_seed
+
+_fast_multinomial = OPERATORS["multinomial"].fast_path()
 
 
 def multinomial(
@@ -36,11 +38,13 @@ def multinomial(
     array([0, 2], dtype=int32)
     """
     if (
-        type(input) is np.ndarray
+        type(input) is ndarray
         and (seed is None or type(seed) is int)
         and type(step) is type(first_row) is int
     ):
         seed = fresh_seed() if seed is None else seed
-        return _native.multinomial(input, num_samples, replacement, seed, step, first_row, dtype)
+        return _fast_multinomial(
+            input, seed, step, first_row, num_samples=num_samples, replacement=replacement, dtype=dtype
+        )
     options = {"num_samples": num_samples, "replacement": replacement, "dtype": dtype}
     return call("multinomial", (input, seed, step, first_row), options)[0]

@@ -1,14 +1,13 @@
-//! `tercet._native`: NumPy arrays in, NumPy arrays out, and in [`cuda`] the same for arrays on a GPU.
-//! The Python package holds the signatures and docs.
+//! `tercet._native`: arrays and options in, arrays out. The Python package holds the signatures and docs.
+//!
+//! The [`operators`] are written against a [`call::Call`], which comes from [`python`] or from [`xla`].
 
-mod arguments;
-mod array;
+mod call;
 mod cuda;
-mod distance;
 mod errors;
-mod integrate;
-mod sampling;
-mod watch;
+mod function;
+mod operators;
+mod python;
 mod xla;
 
 use pyo3::prelude::*;
@@ -17,7 +16,7 @@ use self::errors::OrRaise;
 
 #[pyfunction]
 fn set_num_threads(n: &Bound<'_, PyAny>) -> PyResult<()> {
-    tercet::set_num_threads(arguments::whole("n", n)?).or_raise(n.py())
+    tercet::set_num_threads(python::scalar::whole("n", n)?).or_raise(n.py())
 }
 
 #[pyfunction]
@@ -30,17 +29,21 @@ fn info(py: Python<'_>) -> PyResult<(&'static str, usize)> {
     tercet::info().map(|info| (info.simd, info.threads)).or_raise(py)
 }
 
+/// The one name for any of a metric's.
+#[pyfunction]
+fn metric_name(py: Python<'_>, metric: &str) -> PyResult<String> {
+    metric.parse::<tercet::Metric>().map(|metric| metric.to_string()).or_raise(py)
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
-        cuda::{DeviceArray, Queue, gpu_name},
-        distance::{cdist, distance_backward, metric_name, nearest, pdist, within},
-        get_num_threads, info,
-        integrate::{integrate, integrate_backward},
-        sampling::{Tables, multinomial, sample_logits},
+        cuda::queue::{Queue, gpu_name},
+        function::function,
+        get_num_threads, info, metric_name,
+        python::{dlpack::DeviceArray, tables::Tables, watch::report_next},
         set_num_threads,
-        watch::report_next,
         xla::xla_handler,
     };
 

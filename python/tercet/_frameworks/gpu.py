@@ -67,9 +67,7 @@ class WithGpu(Library):
                     return out, self.export(out, "out")
             return self.empty(gpu, shape, dtype)
 
-        results = list(
-            operator.run(*arrays, **options, native=_native.Queue(gpu, self.stream(gpu), allocate))
-        )
+        results = list(operator.run(*arrays, **options, queue=_native.Queue(gpu, self.stream(gpu), allocate)))
         if out is None:
             return results
         self.written(out, results[0])

@@ -167,18 +167,14 @@ class Jax(Batching):
         results = [
             jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in specs
         ]
-        layout = "".join(
-            "-" if value is None else value.dtype.kind if isinstance(value, _Words) else "."
-            for value in operands
-        )
-        arrays = [
-            value.words if isinstance(value, _Words) else _readable(value)
-            for value in operands
-            if value is not None
-        ]
+        given = {
+            name: value for name, value in zip(operator.operands, operands, strict=True) if value is not None
+        }
+        layout = "".join(value.dtype.kind if isinstance(value, _Words) else "." for value in given.values())
+        arrays = [value.words if isinstance(value, _Words) else _readable(value) for value in given.values()]
         attributes = {name: _ATTRIBUTE_TYPES[kind](options[name]) for name, kind in operator.options.items()}
-        call = jax.ffi.ffi_call("tercet", results)
-        return _varying_alike(call(*arrays, operator=operator.name, layout=layout, **attributes), arrays)
+        attributes |= {"operator": operator.name, "operands": " ".join(given), "layout": layout}
+        return _varying_alike(jax.ffi.ffi_call("tercet", results)(*arrays, **attributes), arrays)
 
     def each(
         self,

@@ -12,6 +12,7 @@ from torch.utils.dlpack import to_dlpack
 
 from .._convert import BFLOAT16
 from .._operators import OPERATORS, Operator, Options
+from .._per_row import torch_bits
 from .gpu import WithGpu
 from .library import Batching, Capsule, on_another_device, sparse
 from .torch_operators import eager_function, empty, register
@@ -151,10 +152,7 @@ class Torch(Batching, WithGpu):
     def seed(self, seed: Any, operands: Sequence[Any], rows: tuple[int, ...] = ()) -> Any:
         if seed is not None and not isinstance(seed, torch.Generator):
             return super().seed(seed, operands)
-        # As an operation of PyTorch's, it is compiled, and obeys `vmap`'s `randomness`.
-        bits = torch.randint(
-            -(2**63), 2**63 - 1, (), generator=seed, device="cpu" if seed is None else seed.device
-        )
+        bits = torch_bits(torch, seed)
         return bits.to(torch.uint64) if self.is_recorded(None, (bits,)) else int(bits.item()) % 2**64
 
     def is_recorded(self, operator: Operator | None, operands: Sequence[Any]) -> bool:

@@ -32,14 +32,14 @@ def backward(library: Library, operator: Operator, ctx: Any, upstream: Sequence[
     elif operator.forward:
         directions = zip(wanted(ctx.options), upstream, strict=True)
         moving = {index: direction for index, direction in directions if direction is not None}
-        gradients = _curvature(library, operator.forward, operands, needs, moving, ctx.options)
+        gradients = _hvp(library, operator.forward, operands, needs, moving, ctx.options)
     else:
         kept = None if kept is None else kept.detach()
         gradients = library.gradients(operator, operands, needs, kept, upstream[0], ctx.options)
     return (*gradients, *[None] * len(ctx.options))
 
 
-def _curvature(
+def _hvp(
     library: Library,
     forward: Operator,
     operands: Sequence[Any],
@@ -47,7 +47,7 @@ def _curvature(
     directions: dict[int, Any],
     options: Options,
 ) -> list[Any]:
-    """The gradients of a backward pass's results along `directions`, for each operand that `needs` one."""
+    """The Hessian's product with `directions`: for each operand of a backward pass that `needs` it."""
     *inputs, kept, _ = operands
     library.require_gradients(forward, inputs, needs)
     assert forward.parts
@@ -55,7 +55,7 @@ def _curvature(
     def replaced(values: Sequence[Any], changes: dict[int, Any]) -> list[Any]:
         return [changes.get(index, value) for index, value in enumerate(values)]
 
-    def slope(variables: dict[int, Any], part: Callable[..., Any]) -> Any:
+    def derivative(variables: dict[int, Any], part: Callable[..., Any]) -> Any:
         *inputs, _, upstream = replaced(operands, variables)
         gradients = torch.func.grad(lambda moved: part(replaced(inputs, moved), upstream))(
             {index: inputs[index] for index in directions}
@@ -66,7 +66,8 @@ def _curvature(
     totals: dict[int, Any] = dict.fromkeys(variables, 0)
     for part in forward.parts(torch, inputs, kept, options):
         totals = {
-            index: totals[index] + share for index, share in torch.func.grad(slope)(variables, part).items()
+            index: totals[index] + share
+            for index, share in torch.func.grad(derivative)(variables, part).items()
         }
     return [totals[index].to(value.dtype) if needs[index] else None for index, value in enumerate(operands)]
 
@@ -83,7 +84,7 @@ def jvp(library: Library, operator: Operator, ctx: Any, *tangents: Any) -> tuple
 def _tangents(
     library: Library, operator: Operator, ctx: Any, saved: Sequence[Any], tangents: Sequence[Any]
 ) -> tuple[Any, ...]:
-    """A result's tangent is the curvature with respect to its upstream gradient."""
+    """A result's tangent is a Hessian product with respect to its upstream gradient."""
     *operands, kept = saved
     (result, count), options = ctx.result, ctx.options
     moving = {index: tangent for index, tangent in enumerate(tangents) if tangent is not None}
@@ -92,15 +93,15 @@ def _tangents(
         upstream = operands[0].new_zeros(result.shape, dtype=getattr(torch, result.dtype))
         needs = [False] * (len(operands) + 1) + [True]
         return (
-            _curvature(library, operator, [*operands, kept, upstream], needs, moving, options)[-1],
+            _hvp(library, operator, [*operands, kept, upstream], needs, moving, options)[-1],
             *[None] * (count - 1),
         )
     changed, indices = moving.pop(len(operands) - 1, None), wanted(options)
     moving.pop(len(operands) - 2, None)  # The kept result follows from the operands.
     dtype, needs = getattr(torch, result.dtype), [index in indices for index in range(len(operands))]
-    bent = _curvature(library, operator.forward, operands, needs, moving, options) if moving else None
-    pulled = None if changed is None else library.apply(operator, [*operands[:-1], changed], options)
+    hvp = _hvp(library, operator.forward, operands, needs, moving, options) if moving else None
+    adjoints = None if changed is None else library.apply(operator, [*operands[:-1], changed], options)
     return tuple(
-        (bent[index].to(dtype) if bent else 0) + (pulled[place] if pulled else 0)
+        (hvp[index].to(dtype) if hvp else 0) + (adjoints[place] if adjoints else 0)
         for place, index in enumerate(indices)
     )

@@ -9,69 +9,8 @@ from .. import _native
 from .operator import Operator, Options, Part, Spec, Stacking, broadcast, float_type, padded, require
 
 # The most differences that a higher derivative holds at a time.
-_PART_VALUES = 1 << 21
+_MAX_PART_VALUES = 1 << 21
 _ORDERS = {"euclidean": 2.0, "cityblock": 1.0, "chebyshev": math.inf}
-
-
-def _cdist(
-    x: Any,
-    y: Any,
-    *given: Any,
-    p: Any,
-    metric: Any,
-    compute_mode: Any,
-    single: Any = None,
-    out: Any = None,
-    native: Any = _native,
-) -> Any:
-    return [native.cdist(x, y, (p, metric, *given, single), compute_mode, out)]
-
-
-def _pdist(
-    x: Any,
-    _: None,
-    *given: Any,
-    p: Any,
-    metric: Any,
-    single: Any = None,
-    out: Any = None,
-    native: Any = _native,
-) -> Any:
-    return [native.pdist(x, (p, metric, *given, single), out)]
-
-
-def _nearest(
-    x: Any,
-    y: Any,
-    *given: Any,
-    p: Any,
-    metric: Any,
-    k: Any,
-    largest: Any,
-    single: Any = None,
-    native: Any = _native,
-) -> Any:
-    return native.nearest(x, y, (p, metric, *given, single), k, largest)
-
-
-def _within(x: Any, y: Any, *given: Any, p: Any, metric: Any, radius: Any, single: Any = None) -> Any:
-    return _native.within(x, y, (p, metric, *given, single), radius)
-
-
-def _backward(
-    x: Any,
-    y: Any,
-    *rest: Any,
-    p: float,
-    metric: str,
-    single: bool,
-    wanted: int,
-    native: Any = _native,
-    **own: Any,
-) -> Any:
-    *given, found, upstream = rest
-    both = native.distance_backward(x, y, (p, metric, *given, single), "k" in own, found, upstream)
-    return [gradient for side, gradient in enumerate(both) if wanted >> side & 1]
 
 
 def _prepare(_: Any, operands: Sequence[Any], options: Options) -> tuple[Sequence[Any], Options]:
@@ -112,7 +51,7 @@ def _parts(form: str, xp: Any, operands: Sequence[Any], found: Any, options: Opt
     x, y = operands[0], operands[0] if operands[1] is None else operands[1]
     rows, leading = x.shape[-2], broadcast(x.shape[:-2], y.shape[:-2])
     partners = found.shape[-1] if form == "nearest" else y.shape[-2]
-    step = max(1, _PART_VALUES // max(1, math.prod(leading) * partners * x.shape[-1]))
+    step = max(1, _MAX_PART_VALUES // max(1, math.prod(leading) * partners * x.shape[-1]))
 
     def part(start: int, stop: int, operands: Sequence[Any], upstream: Any) -> Any:
         x, y, w = operands[0], operands[0] if operands[1] is None else operands[1], operands[2]
@@ -142,30 +81,30 @@ def _between(xp: Any, a: Any, b: Any, w: Any, options: Options) -> Any:
     if name == "cosine":
         a, b = (side / (w * side * side).sum(-1, keepdim=True).sqrt() for side in (a, b))
         return 1 - (w * a * b).sum(-1)
-    gaps = (a - b) * (w != 0)
-    if name == "sqeuclidean" or p == 0 or gaps.shape[-1] == 0:
-        return (w * gaps * gaps).sum(-1) * (p != 0)
-    most = gaps.abs().amax(-1, keepdim=True)
+    diffs = (a - b) * (w != 0)
+    if name == "sqeuclidean" or p == 0 or diffs.shape[-1] == 0:
+        return (w * diffs * diffs).sum(-1) * (p != 0)
+    largest = diffs.abs().amax(-1, keepdim=True)
     if p == math.inf:
-        return most[..., 0]
+        return largest[..., 0]
     # Powers are taken only where they are smooth, since a masked NaN would still spread.
-    ratios = gaps / xp.where(most == 0, 1, most).detach()
+    ratios = diffs / xp.where(largest == 0, 1, largest).detach()
     powers = ratios * ratios if p == 2 else xp.where(ratios == 0, 1, ratios.abs()) ** p * (ratios != 0)
-    return xp.where(most[..., 0] == 0, 1, (w * powers).sum(-1)) ** (1 / p) * most[..., 0].detach()
+    return xp.where(largest[..., 0] == 0, 1, (w * powers).sum(-1)) ** (1 / p) * largest[..., 0].detach()
 
 
-def _operator(name: str, options: dict[str, type], run: Any, results: Any, keeps: int = 0) -> Operator:
+def _operator(name: str, options: dict[str, type], results: Any, keeps: int = 0) -> Operator:
     operands, options = ("x", "y", "w", "V", "VI"), {"p": float, "metric": str, "single": bool} | options
     parts = partial(_parts, name)
     operator = Operator(
-        name, operands, options, run, results, _prepare, 2, _stack, variables=2, keeps=keeps, parts=parts
+        name, operands, options, results, _prepare, 2, _stack, variables=2, keeps=keeps, parts=parts
     )
-    return operator.with_backward(_backward) if results else operator
+    return operator.with_backward() if results else operator
 
 
 OPERATORS = (
-    _operator("cdist", {"compute_mode": str}, _cdist, _cdist_results),
-    _operator("pdist", {}, _pdist, _pdist_results),
-    _operator("nearest", {"k": int, "largest": bool}, _nearest, _nearest_results, keeps=1),
-    _operator("within", {"radius": float}, _within, None),
+    _operator("cdist", {"compute_mode": str}, _cdist_results),
+    _operator("pdist", {}, _pdist_results),
+    _operator("nearest", {"k": int, "largest": bool}, _nearest_results, keeps=1),
+    _operator("within", {"radius": float}, None),
 )

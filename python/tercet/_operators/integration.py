@@ -4,52 +4,24 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from .. import _logs, _native
+from .. import _timeseries
 from .operator import Operator, Options, Part, Spec, Stacking, broadcast, float_type, padded, require
-
-
-def _run(
-    *samples: Any,
-    rule: str,
-    dim: Any,
-    missing: Any,
-    tick: float,
-    unit: float,
-    single: Any = None,
-    native: Any = _native,
-) -> Any:
-    return [native.integrate(rule, (*samples, (tick, unit), single), dim, missing)]
-
-
-def _backward(
-    *operands: Any,
-    rule: str,
-    dim: int,
-    missing: str,
-    tick: float,
-    unit: float,
-    single: bool,
-    wanted: int,
-    native: Any = _native,
-) -> Any:
-    *samples, _, upstream = operands
-    return native.integrate_backward(rule, (*samples, (tick, unit), single), dim, missing, wanted, upstream)
 
 
 def _prepare(library: Any, operands: Sequence[Any], options: Options) -> tuple[Sequence[Any], Options]:
     """Takes masks off, and turns dates into ticks."""
     (y, x, dx, mask, initial), options = operands, options.copy()
-    time_unit, x_mask = options.pop("time_unit"), _logs.mask_of(x)
+    time_unit, x_mask = options.pop("time_unit"), _timeseries.mask_of(x)
     if options["rule"].endswith("trapezoid"):
-        y, x, mask = _logs.unmask(y, x, options["dim"])
+        y, x, mask = _timeseries.unmask(y, x, options["dim"])
     elif x_mask is not None:
         raise ValueError("x has masked entries, which only the trapezoidal rules take")
     is_even = x is None and dx is not None
     spacing, argument = (dx, "dx") if is_even else (x, "x")
     if spacing is None or (library and library.owns(spacing)):
-        _, unit = _logs.as_ticks(0, argument, time_unit)
+        _, unit = _timeseries.as_ticks(0, argument, time_unit)
     else:
-        spacing, unit = _logs.as_ticks(spacing, argument, time_unit, x_mask)
+        spacing, unit = _timeseries.as_ticks(spacing, argument, time_unit, x_mask)
     options["tick"], options["unit"] = unit or (1.0, 1.0)
     return ((y, x, spacing, mask, initial) if is_even else (y, spacing, dx, mask, initial)), options
 
@@ -137,7 +109,6 @@ OPERATORS = (
         "integrate",
         ("y", "x", "dx", "mask", "initial"),
         {"rule": str, "dim": int, "missing": str, "tick": float, "unit": float, "single": bool},
-        _run,
         _results,
         _prepare,
         promotes=2,
@@ -145,5 +116,5 @@ OPERATORS = (
         variables=3,
         parts=_parts,
         may_wait=True,
-    ).with_backward(_backward),
+    ).with_backward(),
 )

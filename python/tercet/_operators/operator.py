@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from .._frameworks.library import Library
+from .. import _convert, _native
 
 Shape = tuple[int, ...]
 Options = dict[str, Any]
@@ -25,13 +25,13 @@ class Spec(NamedTuple):
     dtype: str
 
 
-class Misfit(Exception):
+class ShapeMismatch(Exception):
     """A shape rule's refusal. The native module words the error."""
 
 
 def require(holds: bool) -> None:
     if not holds:
-        raise Misfit
+        raise ShapeMismatch
 
 
 def broadcast(a: Shape, b: Shape) -> Shape:
@@ -51,13 +51,10 @@ class Operator:
     # Those arguments that may be arrays, or None. The others are options, each of one of Python's types.
     operands: tuple[str, ...]
     options: dict[str, type]
-    # On NumPy's arrays, or anything that NumPy users may pass: takes operands, then options by name.
-    # With a GPU's queue as `native`, it takes that GPU's arrays too.
-    run: Callable[..., Sequence[Any]]
     # The shape rule. Without one, the results' shapes depend on the data.
     results: Callable[[Sequence[Any], Options], list[Spec]] | None
-    # Turns the public arguments into operands and options.
-    prepare: Callable[[Library | None, Sequence[Any], Options], tuple[Sequence[Any], Options]]
+    # Turns the public arguments into operands and options. It first takes the library's adapter, or None.
+    prepare: Callable[[Any, Sequence[Any], Options], tuple[Sequence[Any], Options]]
     # The first so many operands decide the option `single`, whether results have 32-bit floats.
     promotes: int = 0
     # The batching rule: the shape that each operand must have behind a new first axis, or None if it can't.
@@ -73,8 +70,21 @@ class Operator:
     may_wait: bool = False
     # For a backward pass.
     forward: Operator | None = field(default=None, repr=False)
+    # For arguments that the native function doesn't take as they are. It first takes that function.
+    wrapper: Callable[..., Sequence[Any]] | None = None
+    # Takes operands, then options by name: anything that NumPy users may pass, and with a GPU's `queue`, that
+    # GPU's arrays too.
+    run: Callable[..., Sequence[Any]] = field(init=False)
 
-    def with_backward(self, run: Callable[..., Sequence[Any]]) -> Operator:
+    def __post_init__(self) -> None:
+        native = _native.function(self.name, self.operands, _convert, False)
+        object.__setattr__(self, "run", partial(self.wrapper, native) if self.wrapper else native)
+
+    def fast_path(self) -> Callable[..., Any]:
+        """Like `run`, for plain arrays and numbers on the CPU, and giving the one result itself."""
+        return _native.function(self.name, self.operands, _convert, True)
+
+    def with_backward(self) -> Operator:
         """The backward pass also takes the kept result, the upstream gradient, and as the option `wanted` a
         bit for each operand. It gives a gradient for each bit that is set."""
 
@@ -89,15 +99,7 @@ class Operator:
         operands, options = (*self.operands, "kept", "upstream"), self.options | {"wanted": int}
         name = f"{self.name}_backward"
         backward = Operator(
-            name,
-            operands,
-            options,
-            run,
-            results,
-            self.prepare,
-            stack=stack,
-            may_wait=self.may_wait,
-            forward=self,
+            name, operands, options, results, self.prepare, stack=stack, may_wait=self.may_wait, forward=self
         )
         object.__setattr__(self, "backward", backward)
         return self
@@ -111,7 +113,7 @@ class Operator:
         assert self.results
         try:
             return self.results(specs, options)
-        except Misfit:
+        except ShapeMismatch:
             self.refuse(specs, options)
             raise
 

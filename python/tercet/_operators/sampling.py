@@ -5,29 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native
 from .._convert import as_array
 from .._native import DeviceArray
 from .._per_row import integers, reals, seed_bits
 from .operator import Operator, Options, Spec, require
 
 _ARRAYS = (np.ndarray, DeviceArray)
-_PER_ROW = ("temperature", "top_k", "top_p", "min_p", "seed", "step")
-_OFF = {"temperature": 1.0, "top_p": 1.0, "min_p": 0.0}
+# The operands of sample_logits that may have a value for each row. A real one has its neutral value.
+_PER_ROW = {"temperature": 1.0, "top_k": None, "top_p": 1.0, "min_p": 0.0, "seed": None, "step": None}
 
 
 def _multinomial(
-    input: Any,
-    seed: Any,
-    step: Any,
-    first_row: Any,
-    num_samples: Any,
-    replacement: Any,
-    dtype: Any,
-    native: Any = _native,
+    native: Any, *operands: Any, num_samples: Any, replacement: Any, dtype: Any, queue: Any = None
 ) -> Any:
+    """A compiler's options are typed, so there "" stands for None."""
+    input, seed, step, first_row = operands
     dtype = None if isinstance(dtype, str) and not dtype else dtype
-    return [native.multinomial(input, num_samples, replacement, seed, step, first_row, dtype)]
+    return native(
+        input,
+        seed,
+        step,
+        first_row,
+        num_samples=num_samples,
+        replacement=replacement,
+        dtype=dtype,
+        queue=queue,
+    )
 
 
 def _prepare_multinomial(
@@ -64,17 +67,17 @@ def _multinomial_results(specs: Sequence[Any], options: Options) -> list[Spec]:
 def _checked(value: Any, argument: str, rows: tuple[int, ...]) -> Any:
     if type(value) is DeviceArray:
         return value
-    if argument in _OFF:
-        return reals(value, argument, _OFF[argument], rows)
+    if (off := _PER_ROW[argument]) is not None:
+        return reals(value, argument, off, rows)
     return None if value is None and argument == "seed" else integers(value, argument, rows)
 
 
-def _sample_logits(logits: Any, *operands: Any, native: Any = _native) -> Any:
+def _sample_logits(native: Any, logits: Any, *operands: Any, queue: Any = None) -> Any:
     logits = logits if type(logits) in _ARRAYS else as_array(logits, "logits")[0]
     rows = logits.shape[:-1]
     checked = [_checked(value, argument, rows) for value, argument in zip(operands, _PER_ROW, strict=False)]
-    *filters, seed, step = [value.ravel() if type(value) is np.ndarray else value for value in checked]
-    return [native.sample_logits(logits, tuple(filters), seed, step, operands[-1])]
+    flat = [value.ravel() if type(value) is np.ndarray else value for value in checked]
+    return native(logits, *flat, operands[-1], queue=queue)
 
 
 def _global_seed(library: Any, operands: Sequence[Any]) -> Any:
@@ -104,7 +107,7 @@ def _logits_results(specs: Sequence[Any], _: Options) -> list[Spec]:
     require(len(specs[0].shape) >= 1 and _is_whole(specs[-1]))
     for spec, argument in zip(specs[1:], _PER_ROW, strict=False):
         is_real = spec.shape in ((), rows) and "complex" not in spec.dtype
-        require(is_real if argument in _OFF else _is_whole(spec, rows))
+        require(_is_whole(spec, rows) if _PER_ROW[argument] is None else is_real)
     return [Spec(rows, "int64")]
 
 
@@ -113,18 +116,18 @@ OPERATORS = (
         "multinomial",
         ("input", "seed", "step", "first_row"),
         {"num_samples": int, "replacement": bool, "dtype": str},
-        _multinomial,
         _multinomial_results,
         _prepare_multinomial,
         may_wait=True,
+        wrapper=_multinomial,
     ),
     Operator(
         "sample_logits",
         ("logits", *_PER_ROW, "first_row"),
         {},
-        _sample_logits,
         _logits_results,
         _prepare_logits,
         may_wait=True,
+        wrapper=_sample_logits,
     ),
 )

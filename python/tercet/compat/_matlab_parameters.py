@@ -37,8 +37,8 @@ def _variances(given: Doubles | None, x: NDArray[Any]) -> Doubles:
     if given is None:
         source, counts = "X's standard deviations", np.count_nonzero(~np.isnan(x), axis=0)
         shifted = _shifted(x)
-        gaps = shifted - np.nansum(shifted, axis=0) / counts
-        deviations = np.sqrt(np.where(np.isnan(x), 0, gaps**2).sum(axis=0) / np.maximum(counts - 1, 1))
+        diffs = shifted - np.nansum(shifted, axis=0) / counts
+        deviations = np.sqrt(np.where(np.isnan(x), 0, diffs**2).sum(axis=0) / np.maximum(counts - 1, 1))
     elif np.atleast_1d(given.squeeze()).shape == (width,):
         source, deviations = "parameter's standard deviations", given.ravel()
     else:

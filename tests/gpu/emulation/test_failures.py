@@ -23,7 +23,7 @@ DRAW = """
 OPEN = """
     print(tercet.info()["gpu"])
     try:
-        tercet._native.Queue(0, 0, None).pdist(np.eye(2), (2, "minkowski", None, None, None, True), None)
+        tercet._operators.OPERATORS["pdist"].run(np.eye(2), p=2, queue=tercet._native.Queue(0, 0, None))
     except RuntimeError as error:
         print(error)
 """

@@ -1,29 +1,31 @@
 //! One call's operands, options and results.
 
+use std::any::Any;
+use std::cell::OnceCell;
 use std::ffi::{c_int, c_void};
 
 use ndarray::ArrayD;
 use num_complex::{Complex32, Complex64};
-use tercet::{Element, ElementType, Error, Result, View, ViewMut};
+use tercet::{Element, ElementType, Error, Metric, PerRow, View, ViewMut};
 
 use super::abi::{self, CallFrame};
+use crate::call::{Call, Name, Output, Outputs};
+use crate::errors::{Result, refusal};
 
 /// A buffer, valid for the call.
-pub struct Array {
+struct Array {
     data: *mut u8,
-    pub element: ElementType,
-    pub shape: Vec<usize>,
+    element: ElementType,
+    shape: Vec<usize>,
     strides: Vec<isize>,
+    /// An option's values for each row, in the type that the library reads.
+    widened: OnceCell<Box<dyn Any>>,
 }
 
 pub struct Frame<'a> {
-    operands: Vec<Option<Array>>,
-    pub results: Vec<Array>,
+    operands: Vec<(&'a str, Array)>,
+    results: Vec<Array>,
     options: Vec<(&'a [u8], c_int, *const c_void)>,
-}
-
-pub fn refusal(argument: &'static str, problem: impl Into<String>) -> Error {
-    Error::Value { argument, problem: problem.into() }
 }
 
 /// # Safety
@@ -34,8 +36,8 @@ unsafe fn slice<'a, T>(values: *const T, len: i64) -> &'a [T] {
 }
 
 impl<'a> Frame<'a> {
-    /// The option `layout` has a letter for each operand: `-` if it is absent, `.` if it comes as it is, and
-    /// NumPy's kind if it comes with a last axis of 32-bit words, since JAX would narrow it.
+    /// The option `operands` names those that are given, and `layout` has a letter for each: `.` if it comes as
+    /// it is, and NumPy's kind if it comes with a last axis of 32-bit words, since JAX would narrow it.
     ///
     /// # Safety
     /// `frame` is XLA's, in a call to execute.
@@ -48,50 +50,39 @@ impl<'a> Frame<'a> {
                 .zip(slice(kinds, len))
                 .zip(slice(values, len))
                 .map(|((name, &kind), &value)| (name, kind, value));
-            let [mut arguments, results] =
+            let [arguments, results] =
                 [&frame.arguments, &frame.results].map(|list| slice(list.buffers, list.len).iter());
             let results = results.map(|&buffer| Array::new(&*buffer, '.')).collect::<Result<_>>()?;
             let mut frame = Self { operands: Vec::new(), results, options: options.collect() };
-            for kind in frame.text("layout")?.chars() {
-                let buffer = if kind == '-' { None } else { arguments.next() };
-                frame.operands.push(buffer.map(|&buffer| Array::new(&*buffer, kind)).transpose()?);
+            let described = frame.text("operands")?.split(' ').zip(frame.text("layout")?.chars());
+            for ((name, kind), &buffer) in described.zip(arguments) {
+                frame.operands.push((name, Array::new(&*buffer, kind)?));
+            }
+            if frame.results.is_empty() {
+                return Err(refusal("result", "is missing"));
             }
             Ok(frame)
         }
     }
 
-    pub fn optional(&self, position: usize) -> Option<&Array> {
-        self.operands.get(position)?.as_ref()
+    fn operand(&self, name: Name) -> Result<&Array> {
+        let found = self.operands.iter().find(|operand| operand.0 == name);
+        found.map(|operand| &operand.1).ok_or_else(|| refusal(name, "is missing"))
     }
 
-    pub fn operand(&self, position: usize) -> Result<&Array> {
-        self.optional(position).ok_or_else(|| refusal("operand", format!("{position} is missing")))
-    }
-
-    /// A backward pass's last two operands: what it kept of the forward pass, and the upstream gradient.
-    pub fn last_two(&self) -> [usize; 2] {
-        [2, 1].map(|back| self.operands.len().saturating_sub(back))
-    }
-
-    fn option(&self, name: &'static str, kind: c_int) -> Result<*const c_void> {
+    fn option(&self, name: Name, kind: c_int) -> Result<*const c_void> {
         let found = self.options.iter().find(|option| (option.0, option.1) == (name.as_bytes(), kind));
         found.map(|option| option.2).ok_or_else(|| refusal(name, "is missing"))
     }
 
-    pub fn text(&self, name: &'static str) -> Result<&'a str> {
+    pub fn text(&self, name: Name) -> Result<&'a str> {
         let text = self.option(name, abi::STRING_ATTRIBUTE)?.cast::<abi::Text>();
         // SAFETY: an attribute of this kind is such a span.
         str::from_utf8(unsafe { slice((*text).bytes, (*text).len as i64) })
             .map_err(|_| refusal(name, "must be UTF-8"))
     }
 
-    pub fn choice<T: Copy>(&self, name: &'static str, choices: &[(&str, T)]) -> Result<T> {
-        let text = self.text(name)?;
-        let chosen = choices.iter().find(|(known, _)| *known == text);
-        chosen.map(|&(_, chosen)| chosen).ok_or_else(|| refusal(name, format!("can't be {text:?}")))
-    }
-
-    pub fn scalar<T: Element>(&self, name: &'static str) -> Result<T> {
+    fn scalar<T: Element>(&self, name: Name) -> Result<T> {
         // SAFETY: an attribute of this kind is such a scalar.
         let scalar = unsafe { &*self.option(name, abi::SCALAR_ATTRIBUTE)?.cast::<abi::Scalar>() };
         if abi::element(scalar.element).is_none_or(|(element, _)| element != T::TYPE) {
@@ -99,6 +90,102 @@ impl<'a> Frame<'a> {
         }
         // SAFETY: it holds a `T`.
         Ok(unsafe { scalar.value.cast::<T>().read_unaligned() })
+    }
+}
+
+impl Call for Frame<'_> {
+    type Results = ();
+
+    fn has(&self, name: Name) -> bool {
+        self.operands.iter().any(|operand| operand.0 == name)
+            || self.options.iter().any(|option| option.0 == name.as_bytes())
+    }
+
+    fn array(&self, name: Name) -> Result<View<'_>> {
+        self.operand(name).map(Array::view)
+    }
+
+    fn flag(&self, name: Name) -> Result<bool> {
+        self.scalar(name)
+    }
+
+    fn count(&self, name: Name) -> Result<usize> {
+        self.scalar::<i64>(name)?.try_into().map_err(|_| refusal(name, "must not be negative"))
+    }
+
+    fn real(&self, name: Name) -> Result<f64> {
+        self.scalar(name)
+    }
+
+    fn choice<T: Copy>(&self, name: &'static str, choices: &[(&str, T)]) -> Result<T> {
+        let text = self.text(name)?;
+        let chosen = choices.iter().find(|(known, _)| *known == text);
+        chosen.map(|&(_, chosen)| chosen).ok_or_else(|| refusal(name, format!("can't be {text:?}")))
+    }
+
+    fn metric(&self) -> Result<Metric> {
+        Ok(self.text("metric")?.parse()?)
+    }
+
+    fn axis(&self, name: Name, _: Name) -> Result<isize> {
+        Ok(self.scalar::<i64>(name)? as isize)
+    }
+
+    fn number(&self, name: Name) -> Result<(Complex64, bool)> {
+        Ok((self.operand(name)?.numbers(name)?[0], self.is_complex(name)))
+    }
+
+    fn counter(&self, name: Name) -> Result<u64> {
+        Ok(self.operand(name)?.counters(name)?[0])
+    }
+
+    fn reals(&self, name: Name) -> Result<PerRow<'_, f64>> {
+        let array = self.operand(name)?;
+        Ok(array.per_row(array.numbers(name)?.iter().map(|value| value.re).collect()))
+    }
+
+    fn counts(&self, name: Name) -> Result<PerRow<'_, usize>> {
+        let array = self.operand(name)?;
+        Ok(array
+            .per_row(array.integers(name)?.into_iter().map(|count| count.try_into().unwrap_or(0)).collect()))
+    }
+
+    fn counters(&self, name: Name) -> Result<PerRow<'_, u64>> {
+        let array = self.operand(name)?;
+        Ok(array.per_row(array.counters(name)?))
+    }
+
+    fn is_complex(&self, name: Name) -> bool {
+        self.operand(name)
+            .is_ok_and(|array| matches!(array.element, ElementType::ComplexF32 | ElementType::ComplexF64))
+    }
+
+    fn is_single(&self) -> bool {
+        matches!(self.results[0].element, ElementType::F32 | ElementType::ComplexF32)
+    }
+
+    fn is_wide(&self, _: Name) -> Result<bool> {
+        Ok(self.results[0].element == ElementType::I64)
+    }
+
+    fn has_out(&self) -> bool {
+        true
+    }
+
+    fn fill(&self, body: impl FnOnce(ViewMut) -> tercet::Result<()>) -> Result<()> {
+        Ok(body(self.results[0].view_mut()?)?)
+    }
+
+    fn compute<R: Outputs>(&self, body: impl FnOnce() -> tercet::Result<R>) -> Result<()> {
+        self.results.iter().zip(body()?).try_for_each(|(result, output)| match output {
+            Output::F32(values) => result.fill(&values),
+            Output::F64(values) => result.fill(&values),
+            Output::C32(values) => result.fill(&values),
+            Output::C64(values) => result.fill(&values),
+            Output::I32(values) => result.fill(&values),
+            Output::I64(values) => result.fill(&values),
+            Output::Indices(indices) => result.fill_indices(&indices),
+        })
     }
 }
 
@@ -125,16 +212,16 @@ impl Array {
         let strides = (0..shape.len())
             .map(|axis| (shape[axis + 1..].iter().product::<usize>() * size) as isize)
             .collect();
-        Ok(Self { data: buffer.data, element, shape, strides })
+        Ok(Self { data: buffer.data, element, shape, strides, widened: OnceCell::new() })
     }
 
-    pub fn view(&self) -> View<'_> {
+    fn view(&self) -> View<'_> {
         // SAFETY: XLA's buffer has this layout, and nothing writes to an operand.
         unsafe { View::from_raw_parts(self.data, self.element, &self.shape, &self.strides) }
     }
 
     /// For a result.
-    pub fn view_mut(&self) -> Result<ViewMut<'_>> {
+    fn view_mut(&self) -> Result<ViewMut<'_>> {
         let (shape, strides) = (&self.shape, &self.strides);
         // SAFETY: XLA's buffer has this layout, and a result is this call's alone.
         unsafe {
@@ -147,7 +234,7 @@ impl Array {
     }
 
     /// For a result. `values` are in C order.
-    pub fn fill<T: Element>(&self, values: &ArrayD<T>) -> Result<()> {
+    fn fill<T: Element>(&self, values: &ArrayD<T>) -> Result<()> {
         let flat = values.as_slice().filter(|_| T::TYPE == self.element && values.shape() == self.shape);
         let flat = flat
             .ok_or_else(|| refusal("result", format!("must be {} of shape {:?}", T::TYPE, values.shape())))?;
@@ -156,7 +243,7 @@ impl Array {
         Ok(())
     }
 
-    pub fn fill_indices(&self, indices: &ArrayD<usize>) -> Result<()> {
+    fn fill_indices(&self, indices: &ArrayD<usize>) -> Result<()> {
         if self.element == ElementType::I64 {
             return self.fill(&indices.mapv(|index| index as i64));
         } else if indices.iter().any(|&index| i32::try_from(index).is_err()) {
@@ -172,17 +259,41 @@ impl Array {
     }
 
     /// The values of an option, which come as 32 or 64 bits.
-    pub fn integers(&self, argument: &'static str) -> Result<Vec<i128>> {
+    fn integers(&self, argument: Name) -> Result<Vec<i128>> {
         fn widened<T: Element + Into<i128>>(array: &Array) -> Option<Vec<i128>> {
             Some(array.values::<T>()?.map(Into::into).collect())
         }
         let readers = [widened::<i32>, widened::<u32>, widened::<i64>, widened::<u64>];
         let problem = || format!("must be an integer, not {}", self.element);
-        readers.iter().find_map(|read| read(self)).ok_or_else(|| Error::Type { argument, problem: problem() })
+        readers
+            .iter()
+            .find_map(|read| read(self))
+            .ok_or_else(|| Error::Type { argument, problem: problem() }.into())
+    }
+
+    fn counters(&self, argument: Name) -> Result<Vec<u64>> {
+        let counter = |value: i128| {
+            value
+                .try_into()
+                .map_err(|_| refusal(argument, format!("must be from 0 to 2**64 - 1, not {value}")))
+        };
+        self.integers(argument)?.into_iter().map(counter).collect()
+    }
+
+    fn per_row<'a, T: Copy + 'static>(&'a self, values: Vec<T>) -> PerRow<'a, T>
+    where
+        PerRow<'a, T>: From<T>,
+    {
+        if self.shape.is_empty() {
+            return values[0].into();
+        }
+        let kept =
+            self.widened.get_or_init(|| Box::new(values)).downcast_ref().expect("an option has one type");
+        <PerRow<T> as From<&Vec<T>>>::from(kept)
     }
 
     /// Like [`Self::integers`].
-    pub fn numbers(&self, argument: &'static str) -> Result<Vec<Complex64>> {
+    fn numbers(&self, argument: Name) -> Result<Vec<Complex64>> {
         let wide = |value: Complex32| Complex64::new(value.re.into(), value.im.into());
         let floats = (self.values::<f64>().map(|values| values.map(Complex64::from).collect()))
             .or_else(|| Some(self.values::<f32>()?.map(|value| wide(value.into())).collect()))

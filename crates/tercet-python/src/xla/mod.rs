@@ -2,7 +2,6 @@
 
 mod abi;
 mod frame;
-mod operators;
 
 use std::ffi::{CString, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,6 +12,8 @@ use pyo3::types::PyCapsule;
 
 use self::abi::{CallFrame, Header, NewError, Version};
 use self::frame::Frame;
+use crate::errors::Failure;
+use crate::operators;
 
 #[pyfunction]
 pub fn xla_handler(py: Python<'_>) -> PyResult<Bound<'_, PyCapsule>> {
@@ -35,11 +36,17 @@ unsafe extern "C" fn handler(frame: *mut CallFrame) -> *mut c_void {
         }
     }
     // SAFETY: any other call has a whole frame, which outlives it.
-    let run = || operators::run(&unsafe { Frame::new(&*frame) }?);
+    let run =
+        || unsafe { Frame::new(&*frame) }.and_then(|call| operators::run(call.text("operator")?, &call));
     let (code, message) = match catch_unwind(AssertUnwindSafe(run)) {
         Ok(Ok(())) => return null_mut(),
-        Ok(Err(error @ tercet::Error::Memory { .. })) => (abi::RESOURCE_EXHAUSTED, error.to_string()),
-        Ok(Err(error)) => (abi::INVALID_ARGUMENT, error.to_string()),
+        Ok(Err(failure)) => match *failure {
+            Failure::Library(error @ tercet::Error::Memory { .. }) => {
+                (abi::RESOURCE_EXHAUSTED, error.to_string())
+            }
+            Failure::Library(error) => (abi::INVALID_ARGUMENT, error.to_string()),
+            Failure::Python(_) => (abi::INVALID_ARGUMENT, "tercet called Python".into()),
+        },
         Err(_) => (abi::INVALID_ARGUMENT, "tercet panicked".into()),
     };
     let message = CString::new(message).unwrap_or_default();

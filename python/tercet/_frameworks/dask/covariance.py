@@ -55,8 +55,8 @@ class _Moments:
 
     place: Place
     count: int
-    least: Floats
-    most: Floats
+    low: Floats
+    high: Floats
     centre: Floats
     sums: Floats
     squares: Floats
@@ -91,15 +91,15 @@ def _floats(rows: Any) -> Floats:
     return widened(rows).astype(float, order="C")
 
 
-def _exponents(least: Floats, most: Floats) -> Any:
-    return np.frexp(np.maximum(most, -least))[1]
+def _exponents(low: Floats, high: Floats) -> Any:
+    return np.frexp(np.maximum(high, -low))[1]
 
 
-def _centre(mean: Floats, least: Floats, most: Floats, count: int) -> Any:
+def _centre(mean: Floats, low: Floats, high: Floats, count: int) -> Any:
     """The mean to within a standard deviation, so that little cancels, but with few bits, so that the sums of
     whole numbers are exact: columns of equal variance then keep their ties."""
-    exponents = _exponents(least, most)
-    spread = (np.ldexp(most, -exponents) - np.ldexp(least, -exponents)) / math.sqrt(2 * count)
+    exponents = _exponents(low, high)
+    spread = (np.ldexp(high, -exponents) - np.ldexp(low, -exponents)) / math.sqrt(2 * count)
     last_place = np.frexp(spread)[1] - 1
     return np.where(spread > 0, np.ldexp(np.ldexp(mean, -last_place).round(), last_place), mean)
 
@@ -114,13 +114,13 @@ def _moments(is_full: bool, place: Place, rows: Any) -> _Moments:
         return _merge([_moments(is_full, place, half) for half in np.array_split(rows, 2, -2)])
     columns = _floats(rows.swapaxes(-1, -2))  # NumPy sums pairwise only along the last axis
     with np.errstate(all="ignore"):
-        least, most = columns.min(-1), columns.max(-1)
-        np.ldexp(columns, -_exponents(least, most)[..., None], out=columns)
+        low, high = columns.min(-1), columns.max(-1)
+        np.ldexp(columns, -_exponents(low, high)[..., None], out=columns)
         mean = columns[..., 0] + (columns - columns[..., :1]).mean(-1)
-        centre = _centre(mean, least, most, count)
+        centre = _centre(mean, low, high, count)
         columns -= centre[..., None]
         squares = columns @ columns.swapaxes(-1, -2) if is_full else (columns * columns).sum(-1)
-        return _Moments(place, count, least, most, centre, columns.sum(-1), squares)
+        return _Moments(place, count, low, high, centre, columns.sum(-1), squares)
 
 
 def _merge(parts: Sequence[_Moments]) -> _Moments:
@@ -129,39 +129,39 @@ def _merge(parts: Sequence[_Moments]) -> _Moments:
 
 
 def _join(a: _Moments, b: _Moments) -> _Moments:
-    least, most, count = np.minimum(a.least, b.least), np.maximum(a.most, b.most), a.count + b.count
-    a, b = (_rescaled(part, least, most) for part in (a, b))
+    low, high, count = np.minimum(a.low, b.low), np.maximum(a.high, b.high), a.count + b.count
+    a, b = (_rescaled(part, low, high) for part in (a, b))
     mean = a.centre + (a.sums + b.sums + b.count * (b.centre - a.centre)) / count
-    a, b = (_recentred(part, _centre(mean, least, most, count)) for part in (a, b))
+    a, b = (_recentred(part, _centre(mean, low, high, count)) for part in (a, b))
     return replace(a, count=count, sums=a.sums + b.sums, squares=a.squares + b.squares)
 
 
-def _rescaled(part: _Moments, least: Floats, most: Floats) -> _Moments:
-    shift = _exponents(part.least, part.most) - _exponents(least, most)
+def _rescaled(part: _Moments, low: Floats, high: Floats) -> _Moments:
+    shift = _exponents(part.low, part.high) - _exponents(low, high)
     centre, sums = np.ldexp(part.centre, shift), np.ldexp(part.sums, shift)
     squares = np.ldexp(part.squares, part.pairwise(np.add, shift, shift))
-    return replace(part, least=least, most=most, centre=centre, sums=sums, squares=squares)
+    return replace(part, low=low, high=high, centre=centre, sums=sums, squares=squares)
 
 
 def _recentred(part: _Moments, centre: Floats) -> _Moments:
-    gap = part.centre - centre
-    sums = part.sums + part.count * gap
-    more = part.pairwise(np.multiply, gap, sums) + part.pairwise(np.multiply, part.sums, gap)
+    diff = part.centre - centre
+    sums = part.sums + part.count * diff
+    more = part.pairwise(np.multiply, diff, sums) + part.pairwise(np.multiply, part.sums, diff)
     return replace(part, centre=centre, sums=sums, squares=part.squares + more)
 
 
 def _estimate(argument: str, batch: tuple[int, ...], blocks: Sequence[_Moments]) -> Estimate:
     (moments,) = blocks
-    is_nan = np.asarray(~(np.isfinite(moments.least) & np.isfinite(moments.most)).all(-1))
+    is_nan = np.asarray(~(np.isfinite(moments.low) & np.isfinite(moments.high)).all(-1))
     with np.errstate(all="ignore"):
         excess = moments.pairwise(np.multiply, moments.sums, moments.sums / moments.count)
         values = (moments.squares - excess) / (moments.count - 1)
-    exponents = _exponents(moments.least, moments.most)
+    exponents = _exponents(moments.low, moments.high)
     own = np.where(np.abs(exponents) < _MODERATE, exponents, 0)
     for item in np.ndindex(*is_nan.shape):
         number = flat_index(item, moments.place, batch[len(batch) - len(item) :])
         refusal = argument + f" of batch item {number}" * (math.prod(batch) > 1) + " can't be estimated"
-        constant = np.flatnonzero(moments.least[item] == moments.most[item])
+        constant = np.flatnonzero(moments.low[item] == moments.high[item])
         if constant.size:
             raise ValueError(f"{refusal} while column {constant[0]} is constant: the covariance is singular")
         if is_nan[item]:

@@ -33,19 +33,19 @@ def _matrix(compute_mode: str, is_square: bool, run: Run, place: Place, x: Any, 
 
 
 def pdist(operands: Sequence[Any], options: Options) -> list[Any]:
-    """A block of the result is a strip of rows, each against all later ones."""
+    """A block of the result is a run of rows, each against all later ones."""
     pairs = Pairs("pdist", operands, options)
     count, edges = sum(pairs.rows), [0, *accumulate(pairs.rows)]
     batch = capped((*pairs.batch, pairs.rows), count * pairs.dtype.itemsize, pairs.x)[:-1]
     items = math.prod(map(max, batch))
-    strips = tuple(
-        strip
+    row_blocks = tuple(
+        rows
         for start, stop in pairwise(edges)
-        for strip in capped(((stop - start,),), items * (count - start) * pairs.dtype.itemsize, pairs.x)[0]
+        for rows in capped(((stop - start,),), items * (count - start) * pairs.dtype.itemsize, pairs.x)[0]
     )
-    pieces = pairs.each("pdist", _piece, (*batch, strips, pairs.rows), object)
+    pieces = pairs.each("pdist", _piece, (*batch, row_blocks, pairs.rows), object)
 
-    starts = [0, *accumulate(strips)]
+    starts = [0, *accumulate(row_blocks)]
     before = [start * (2 * count - start - 1) // 2 for start in starts]
     # The last row has no pairs.
     lengths = tuple(stop - start for start, stop in pairwise(before) if stop > start) or (0,)
@@ -59,11 +59,11 @@ def pdist(operands: Sequence[Any], options: Options) -> list[Any]:
     return [from_blocks("condense", _condense, (*batch, lengths), pairs.dtype, pieces, groups)]
 
 
-def _piece(run: Run, place: Place, strip: Any, block: Any) -> tuple[Any, Any]:
-    """The pairs inside the strip, if it lies in the block, and those with the block's later rows."""
+def _piece(run: Run, place: Place, rows: Any, block: Any) -> tuple[Any, Any]:
+    """The pairs inside `rows`, if they lie in the block, and those with the block's later rows."""
     passed = max(0, place[-2].stop - place[-1].start)
-    (later,) = run("cdist", strip, block[..., passed:, :], compute_mode=ANY_MODE)
-    return run("pdist", strip, None)[0] if place[-2].start >= place[-1].start else None, later
+    (later,) = run("cdist", rows, block[..., passed:, :], compute_mode=ANY_MODE)
+    return run("pdist", rows, None)[0] if place[-2].start >= place[-1].start else None, later
 
 
 def _condense(pieces: Sequence[tuple[Any, Any]]) -> Any:

@@ -8,10 +8,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ... import _logs
+from ... import _timeseries
 from ..._convert import as_number
 from ..._operators import OPERATORS, Options
-from ..._operators.operator import Misfit
+from ..._operators.operator import ShapeMismatch
 from . import segments
 from .graph import each_block, from_blocks, merged, preceding, replaced
 from .operands import (
@@ -88,7 +88,9 @@ def _converted(operands: Sequence[Any], options: Options) -> tuple[Any, Any, Any
     (y, x, dx, _, initial), options = operands, options.copy()
     time_unit, takes_masks = options.pop("time_unit"), options["rule"].endswith("trapezoid")
     (y, y_mask), (x, x_mask) = (
-        (value.data, mask) if takes_masks and (mask := _logs.mask_of(value)) is not None else (value, None)
+        (value.data, mask)
+        if takes_masks and (mask := _timeseries.mask_of(value)) is not None
+        else (value, None)
         for value in (y, x)
     )
     is_even = x is None and dx is not None
@@ -96,11 +98,11 @@ def _converted(operands: Sequence[Any], options: Options) -> tuple[Any, Any, Any
     if isinstance(spacing, da.Array):
         if spacing.dtype == object and time_unit is not None:
             raise TypeError(f"{argument} must be of type datetime64 or timedelta64 in Dask, not object")
-        unit = _logs.as_ticks(np.zeros(1, spacing.dtype), argument, time_unit)[1]
-    elif not takes_masks and _logs.mask_of(x) is not None:
+        unit = _timeseries.as_ticks(np.zeros(1, spacing.dtype), argument, time_unit)[1]
+    elif not takes_masks and _timeseries.mask_of(x) is not None:
         raise ValueError("x has masked entries, which only the trapezoidal rules take")
     else:
-        spacing, unit = _logs.as_ticks(0 if spacing is None else spacing, argument, time_unit, x_mask)
+        spacing, unit = _timeseries.as_ticks(0 if spacing is None else spacing, argument, time_unit, x_mask)
         x, dx = (x, spacing) if is_even else (None if x is None else spacing, dx)
     options["tick"], options["unit"] = unit or (1.0, 1.0)
 
@@ -122,10 +124,10 @@ def _checked_type(y: Any, x: Any, dx: Any, initial: Any, options: Options) -> An
         return _OPERATOR.run(*sides, unless_lazy(dx), None, unless_lazy(initial), **options)[0]
 
     dtype = run((1,) * y.ndim).dtype
-    _logs.unmask(stand_in(y), unless_lazy(x), options["dim"])
+    _timeseries.unmask(stand_in(y), unless_lazy(x), options["dim"])
     try:
         _OPERATOR.results([spec(y), spec(x), None, None, None], options)  # type: ignore[misc]
-    except Misfit:
+    except ShapeMismatch:
         run(None)
         raise
     return dtype

@@ -83,8 +83,8 @@ def capped(chunks: Chunks, cell_bytes: int, *operands: Any) -> Chunks:
     )
 
 
-def _even_parts(length: int, most: int) -> list[int]:
-    count = -(-length // most) if length > most else 1
+def _even_parts(length: int, max_length: int) -> list[int]:
+    count = -(-length // max_length) if length > max_length else 1
     return [(length + index) // count for index in range(count)]
 
 

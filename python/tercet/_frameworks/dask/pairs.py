@@ -9,7 +9,7 @@ import numpy as np
 from ... import _native
 from ..._convert import as_array
 from ..._operators import OPERATORS, Options
-from ..._operators.operator import Misfit, float_type
+from ..._operators.operator import ShapeMismatch, float_type
 from .covariance import Estimate, estimated
 from .graph import Place, each_block
 from .operands import (
@@ -61,7 +61,7 @@ class Pairs:
         x, y = self.x.shape, self.y.shape
         try:
             OPERATORS["pdist"].results([spec(self.x), spec(self.y)], options)  # type: ignore[misc]
-        except Misfit:
+        except ShapeMismatch:
             self._try(options, x, y)
             raise
         if self.operator.name != "within":
@@ -72,7 +72,7 @@ class Pairs:
             self._try(options, x, y)
         if isinstance(self.given[2], np.ndarray) and self.x.size and self.y.size:
             row = stand_in(self.x, (1, x[-1]))  # VI is factorised only if there is a pair
-            _native.cdist(row, row, (2.0, "mahalanobis", *self.given, None), ANY_MODE, None)
+            OPERATORS["cdist"].run(row, row, *self.given, p=2.0, metric="mahalanobis", compute_mode=ANY_MODE)
 
     def _estimate(self, x: Any, y: Any) -> Any:
         argument = _ESTIMATED.get(_native.metric_name(self.options["metric"]))

@@ -1,26 +1,18 @@
 //! NumPy arrays as the library's views, and its results as NumPy arrays.
 
 use ndarray::ArrayD;
-use numpy::{IntoPyArray, PyArray1, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{
+    IntoPyArray, PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray,
+    PyUntypedArrayMethods,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use tercet::{ElementType, View, ViewMut};
 
+use crate::call::Output;
 use crate::errors::{wrong_type, wrong_value};
-use crate::watch::released;
 
-/// Calls a function of `tercet._convert`, which deals with everything that isn't a plain array or number.
-pub fn convert<'py>(
-    function: &str,
-    value: &Bound<'py, PyAny>,
-    argument: &str,
-) -> PyResult<Bound<'py, PyAny>> {
-    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    let py = value.py();
-    let module = MODULE.get_or_try_init(py, || py.import("tercet._convert").map(Bound::unbind))?;
-    module.bind(py).call_method1(function, (value, argument))
-}
+pub type Object<'py> = Bound<'py, PyAny>;
 
 /// The element type of an array that can be read in place.
 fn element_type(array: &Bound<'_, PyUntypedArray>) -> Option<ElementType> {
@@ -61,22 +53,19 @@ pub enum Precision {
 
 pub struct Input<'py> {
     array: Bound<'py, PyUntypedArray>,
-    element: ElementType,
+    pub element: ElementType,
     pub precision: Precision,
 }
 
 impl<'py> Input<'py> {
-    pub fn new(argument: &str, value: &Bound<'py, PyAny>) -> PyResult<Self> {
+    /// `convert` is asked for all but a plain array.
+    pub fn new(argument: &str, value: &Object<'py>, convert: &Object<'py>) -> PyResult<Self> {
         let plain = value.cast_exact::<PyUntypedArray>().ok();
         if let Some(input) = plain.and_then(|array| Self::in_place(array.clone(), true)) {
             return Ok(input);
         }
-        let (array, has_own_type) = convert("as_array", value, argument)?.extract()?;
+        let (array, has_own_type) = convert.call_method1("as_array", (value, argument))?.extract()?;
         Self::in_place(array, has_own_type).ok_or_else(|| wrong_type(argument, "an array of numbers", value))
-    }
-
-    pub fn optional(argument: &str, value: Option<&Bound<'py, PyAny>>) -> PyResult<Option<Self>> {
-        value.map(|value| Self::new(argument, value)).transpose()
     }
 
     fn in_place(array: Bound<'py, PyUntypedArray>, has_own_type: bool) -> Option<Self> {
@@ -95,10 +84,6 @@ impl<'py> Input<'py> {
         self.array.shape()
     }
 
-    pub fn is_complex(&self) -> bool {
-        matches!(self.element, ElementType::ComplexF32 | ElementType::ComplexF64)
-    }
-
     pub fn view(&self) -> View<'_> {
         // SAFETY: NumPy vouches for the layout, `element_type` for the type and alignment, and `self` keeps
         // the array alive. As with NumPy's own functions, the caller must not write to it meanwhile.
@@ -113,68 +98,69 @@ fn data(array: &Bound<'_, PyUntypedArray>) -> *mut u8 {
     unsafe { (*array.as_array_ptr()).fields.data.cast() }
 }
 
-/// Has `fill` write to the caller's `out`, which must have the result's type and be apart from `inputs`.
-pub fn fill_out<'a, 'py: 'a>(
-    out: &Bound<'py, PyAny>,
+/// The caller's `out`, which must have the result's type and be apart from `inputs`.
+pub fn writable<'a, 'py: 'a>(
+    out: &'a Object<'py>,
     is_single: bool,
     inputs: impl Iterator<Item = &'a Input<'py>>,
-    fill: impl FnOnce(ViewMut) -> tercet::Result<()> + Send,
-) -> PyResult<Bound<'py, PyAny>> {
-    let py = out.py();
+    convert: &Object<'py>,
+) -> PyResult<ViewMut<'a>> {
     let array = out.cast::<PyUntypedArray>().map_err(|_| wrong_type("out", "a NumPy array", out))?;
     let element = if is_single { ElementType::F32 } else { ElementType::F64 };
     if element_type(array) != Some(element) {
         return Err(wrong_value("out", &format!("aligned {element}, like the result"), array.dtype()));
     }
-    convert("require_writable", out, "out")?;
+    convert.call_method1("require_writable", (out, "out"))?;
     for input in inputs {
-        if py.import("tercet._convert")?.call_method1("overlap", (out, &input.array))?.is_truthy()? {
+        if convert.call_method1("overlap", (out, &input.array))?.is_truthy()? {
             return Err(PyValueError::new_err("out must not share memory with an input"));
         }
     }
     let (start, shape, strides) = (data(array), array.shape(), array.strides());
     // SAFETY: just checked: the elements are of this type, writable, distinct, and no input's.
-    let view = unsafe {
+    Ok(unsafe {
         if is_single {
             ViewMut::from_raw_parts(start.cast::<f32>(), shape, strides)
         } else {
             ViewMut::from_raw_parts(start.cast::<f64>(), shape, strides)
         }
-    };
-    released(py, || fill(view))?;
-    Ok(out.clone())
+    })
 }
 
-/// Runs `compute` without the GIL, and hands its result to NumPy. No dimensions give a scalar.
-pub fn compute<'py, T: numpy::Element>(
-    py: Python<'py>,
-    compute: impl FnOnce() -> tercet::Result<ArrayD<T>> + Send,
-) -> PyResult<Bound<'py, PyAny>> {
-    let array = released(py, compute)?;
-    let is_scalar = array.ndim() == 0;
-    let array = to_numpy(py, array)?;
-    if is_scalar { array.get_item(()) } else { Ok(array) }
+#[inline]
+pub fn output_to_numpy(py: Python<'_>, output: Output) -> PyResult<Object<'_>> {
+    match output {
+        Output::F32(array) => to_numpy(py, array),
+        Output::F64(array) => to_numpy(py, array),
+        Output::C32(array) => to_numpy(py, array),
+        Output::C64(array) => to_numpy(py, array),
+        Output::I32(array) => to_numpy(py, array),
+        Output::I64(array) => to_numpy(py, array),
+        Output::Indices(indices) => to_numpy(py, signed(indices)),
+    }
 }
 
-/// Like [`compute`], for several arrays, which stay arrays.
-pub fn compute_each<'py, T: numpy::Element>(
-    py: Python<'py>,
-    compute: impl FnOnce() -> tercet::Result<Vec<ArrayD<T>>> + Send,
-) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    released(py, compute)?.into_iter().map(|array| to_numpy(py, array)).collect()
-}
-
-/// `array` is in C order.
-pub fn to_numpy<T: numpy::Element>(py: Python<'_>, array: ArrayD<T>) -> PyResult<Bound<'_, PyAny>> {
+/// `array` is in C order. No dimensions give a scalar.
+pub fn to_numpy<T: numpy::Element + Copy>(py: Python<'_>, array: ArrayD<T>) -> PyResult<Object<'_>> {
     // rust-numpy takes 32 dimensions at most, and NumPy 64.
     if array.ndim() <= 32 {
-        return Ok(array.into_pyarray(py).into_any());
+        // To copy a few values costs less than an object that owns them.
+        if !(1..=64).contains(&array.len()) || !array.is_standard_layout() {
+            return Ok(array.into_pyarray(py).into_any());
+        }
+        // SAFETY: both arrays have this shape in C order, and the new one is filled before anything reads it.
+        let copy = unsafe {
+            let copy = PyArrayDyn::<T>::new(py, array.raw_dim(), false);
+            copy.data().copy_from_nonoverlapping(array.as_ptr(), array.len());
+            copy.into_any()
+        };
+        return if array.ndim() == 0 { copy.get_item(()) } else { Ok(copy) };
     }
     let shape = array.shape().to_vec();
     PyArray1::from_vec(py, array.into_raw_vec_and_offset().0).call_method1("reshape", (shape,))
 }
 
-pub fn signed(indices: ArrayD<usize>) -> ArrayD<i64> {
+fn signed(indices: ArrayD<usize>) -> ArrayD<i64> {
     let shape = indices.raw_dim();
     // Collecting reuses the memory.
     let values = indices.into_raw_vec_and_offset().0.into_iter().map(|index| index as i64).collect();

@@ -5,10 +5,11 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
 
+use super::array::Object;
 use crate::errors::{wrong_type, wrong_value};
 
 /// An integer, or `None` if `T` can't hold it.
-pub fn integer<'py, T>(argument: &str, value: &Bound<'py, PyAny>) -> PyResult<Option<T>>
+pub fn integer<'py, T>(argument: &str, value: &Object<'py>) -> PyResult<Option<T>>
 where
     T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
 {
@@ -19,35 +20,39 @@ where
     }
 }
 
-pub fn whole<'py, T>(argument: &str, value: &Bound<'py, PyAny>) -> PyResult<T>
+pub fn whole<'py, T>(argument: &str, value: &Object<'py>) -> PyResult<T>
 where
     T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
 {
     integer(argument, value)?.ok_or_else(|| wrong_value(argument, "from 0 to 2**64 - 1", value))
 }
 
-pub fn flag(argument: &str, value: &Bound<'_, PyAny>) -> PyResult<bool> {
+pub fn flag(argument: &str, value: &Object) -> PyResult<bool> {
     value.extract().map_err(|_| wrong_type(argument, "True or False", value))
 }
 
 /// The number, and whether its type is complex.
-pub fn number(argument: &str, value: &Bound<'_, PyAny>) -> PyResult<(Complex64, bool)> {
+pub fn number<'py>(
+    argument: &str,
+    value: &Object<'py>,
+    convert: &Object<'py>,
+) -> PyResult<(Complex64, bool)> {
     if value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyInt>() {
         let real = value
             .extract::<f64>()
             .map_err(|_| wrong_value(argument, "a number that float64 can hold", value));
         return Ok((real?.into(), false));
     }
-    crate::array::convert("as_number", value, argument)?.extract()
+    convert.call_method1("as_number", (value, argument))?.extract()
 }
 
-pub fn real(argument: &str, value: &Bound<'_, PyAny>) -> PyResult<f64> {
-    let (number, is_complex) = number(argument, value)?;
+pub fn real<'py>(argument: &str, value: &Object<'py>, convert: &Object<'py>) -> PyResult<f64> {
+    let (number, is_complex) = number(argument, value, convert)?;
     if is_complex { Err(wrong_type(argument, "a real number", value)) } else { Ok(number.re) }
 }
 
 /// The value that goes with one of some names.
-pub fn choice<T: Copy>(argument: &str, value: &Bound<'_, PyAny>, choices: &[(&str, T)]) -> PyResult<T> {
+pub fn choice<T: Copy>(argument: &str, value: &Object, choices: &[(&str, T)]) -> PyResult<T> {
     let expected = || {
         let names: Vec<_> = choices.iter().map(|(name, _)| format!("'{name}'")).collect();
         format!("one of {}", names.join(", "))

@@ -1,4 +1,4 @@
-"""Real logs: takes masks off samples, and turns dates and durations into whole ticks."""
+"""Time series: takes masks off samples, and turns dates and durations into whole ticks."""
 
 import datetime
 import math
@@ -94,7 +94,7 @@ def _as_times(value: Any, argument: str) -> NDArray[Any] | None:
         if array.dtype != object:
             return array if array.dtype.kind in "mM" else None
         value = array.tolist()
-    first = next((leaf for leaf in _leaves(value) if not _is_gap(leaf)), None)
+    first = next((leaf for leaf in _leaves(value) if not _is_missing(leaf)), None)
     if not isinstance(first, _TIMES) and getattr(getattr(first, "dtype", None), "kind", "O") not in "mM":
         return None
     refuse_masked(value, argument)
@@ -109,14 +109,14 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _is_gap(item: Any) -> bool:
+def _is_missing(item: Any) -> bool:
     is_nan = isinstance(item, float) and math.isnan(item)
     return is_nan or type(item).__name__ in ("NoneType", "NAType", "NaTType")
 
 
 def _join(value: Any, argument: str) -> NDArray[Any]:
     """One array of nested times. NumPy alone would mix dates with durations, and wrap what doesn't fit."""
-    present = [leaf for leaf in _leaves(value) if not _is_gap(leaf)]
+    present = [leaf for leaf in _leaves(value) if not _is_missing(leaf)]
     parts = {id(leaf): _as_numpy(leaf, argument) for leaf in present}
     kinds = {(parts[id(leaf)].dtype.kind, getattr(leaf, "tzinfo", None) is None) for leaf in present}
     if len(kinds) > 1:

@@ -1,0 +1,107 @@
+//! The distance operators.
+
+use ndarray::{Array1, ArrayD};
+use tercet::{ComputeMode, Distances, Float, Gradients, View};
+
+use crate::call::{Call, Name, Output, With};
+use crate::errors::{Result, refusal};
+
+const MODES: [(&str, ComputeMode); 3] = [
+    ("use_mm_for_euclid_dist_if_necessary", ComputeMode::Auto),
+    ("use_mm_for_euclid_dist", ComputeMode::Products),
+    ("donot_use_mm_for_euclid_dist", ComputeMode::Differences),
+];
+
+/// An `Array` is on the CPU or on a GPU.
+pub struct Arguments<'a, Array> {
+    pub options: Distances<'a>,
+    pub x: Array,
+    pub y: Option<Array>,
+    pub k: usize,
+    pub radius: f64,
+}
+
+impl<'a, Array> Arguments<'a, Array> {
+    #[inline]
+    pub fn read<C: Call>(operator: &str, call: &'a C, array: impl Fn(Name) -> Result<Array>) -> Result<Self> {
+        let mut options = Distances::new()
+            .metric(call.metric()?)
+            .p(call.real("p")?)
+            .with(call.optional("w", C::array)?, Distances::weights)
+            .with(call.optional("V", C::array)?, Distances::variances)
+            .with(call.optional("VI", C::array)?, Distances::inverse_covariance);
+        let (x, y) = (array("x")?, (operator == "cdist" || call.has("y")).then(|| array("y")).transpose()?);
+        let (mut k, mut radius) = (0, 0.0);
+        match operator {
+            "cdist" => options = options.compute_mode(call.choice("compute_mode", &MODES)?),
+            "nearest" => (k, options) = (call.count("k")?, options.largest(call.flag("largest")?)),
+            "within" => radius = call.real("radius")?,
+            _ => {}
+        }
+        Ok(Self { options, x, y, k, radius })
+    }
+}
+
+/// Those of the gradients of `x` and `y` whose bits are set in `wanted`.
+pub fn only<T>(wanted: usize, gradients: impl IntoIterator<Item = T>) -> Vec<T> {
+    (0..).zip(gradients).filter(|(side, _)| wanted >> side & 1 == 1).map(|(_, gradient)| gradient).collect()
+}
+
+pub fn run<C: Call>(operator: &str, call: &C) -> Result<C::Results> {
+    let arguments = Arguments::read(operator, call, |name| call.array(name))?;
+    if call.is_single() {
+        arguments.run::<f32, C>(operator, call)
+    } else {
+        arguments.run::<f64, C>(operator, call)
+    }
+}
+
+impl Arguments<'_, View<'_>> {
+    #[inline]
+    fn run<T: Float, C: Call>(self, operator: &str, call: &C) -> Result<C::Results>
+    where
+        Output: From<ArrayD<T>>,
+    {
+        let Self { ref options, x, y, k, radius } = self;
+        match operator {
+            "cdist" | "pdist" if call.has_out() => call.fill(|out| match y {
+                Some(y) => options.cdist_into(x, y, out),
+                None => options.pdist_into(x, out),
+            }),
+            "cdist" | "pdist" => call.compute(|| match y {
+                Some(y) => Ok([options.cdist::<T>(x, y)?.into()]),
+                None => Ok([options.pdist::<T>(x)?.into()]),
+            }),
+            "nearest" => call.compute(|| {
+                let found = match y {
+                    Some(y) => options.nearest::<T>(x, y, k),
+                    None => options.nearest_others(x, k),
+                }?;
+                Ok([found.distances.into(), Output::Indices(found.indices)])
+            }),
+            "within" => call.compute(|| {
+                let found = match y {
+                    Some(y) => options.within::<T>(x, y, radius),
+                    None => options.within_others(x, radius),
+                }?;
+                let flat = |indices: Vec<usize>| Output::Indices(Array1::from(indices).into_dyn());
+                Ok([Array1::from(found.distances).into_dyn().into(), flat(found.indices), flat(found.indptr)])
+            }),
+            "cdist_backward" | "pdist_backward" | "nearest_backward" => {
+                let (kept, upstream, wanted) =
+                    (call.array("kept")?, call.array("upstream")?, call.count("wanted")?);
+                let both = |gradients: Gradients<T>| vec![gradients.x, gradients.y];
+                call.compute(|| {
+                    let gradients = match (operator == "nearest_backward", y) {
+                        (false, Some(y)) => both(options.cdist_backward(x, y, kept, upstream)?),
+                        (false, None) => vec![options.pdist_backward(x, kept, upstream)?],
+                        (true, Some(y)) => both(options.nearest_backward(x, y, kept, upstream)?),
+                        (true, None) => vec![options.nearest_others_backward(x, kept, upstream)?],
+                    };
+                    Ok(only(wanted, gradients.into_iter().map(Output::from)))
+                })
+            }
+            _ => Err(refusal("operator", format!("can't be {operator:?}"))),
+        }
+    }
+}
