@@ -29,20 +29,14 @@ fn info(py: Python<'_>) -> PyResult<(&'static str, usize)> {
     tercet::info().map(|info| (info.simd, info.threads)).or_raise(py)
 }
 
-/// The one name for any of a metric's.
-#[pyfunction]
-fn metric_name(py: Python<'_>, metric: &str) -> PyResult<String> {
-    metric.parse::<tercet::Metric>().map(|metric| metric.to_string()).or_raise(py)
-}
-
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
         cuda::queue::{Queue, gpu_name},
         function::function,
-        get_num_threads, info, metric_name,
-        python::{dlpack::DeviceArray, tables::Tables, watch::report_next},
+        get_num_threads, info,
+        python::{dlpack::DeviceArray, metric::Metric, tables::Tables, watch::report_next},
         set_num_threads,
         xla::xla_handler,
     };

@@ -10,7 +10,6 @@ from .operator import Operator, Options, Part, Spec, Stacking, broadcast, float_
 
 # The most differences that a higher derivative holds at a time.
 _MAX_PART_VALUES = 1 << 21
-_ORDERS = {"euclidean": 2.0, "cityblock": 1.0, "chebyshev": math.inf}
 
 
 def _prepare(_: Any, operands: Sequence[Any], options: Options) -> tuple[Sequence[Any], Options]:
@@ -74,15 +73,15 @@ def _parts(form: str, xp: Any, operands: Sequence[Any], found: Any, options: Opt
 
 
 def _between(xp: Any, a: Any, b: Any, w: Any, options: Options) -> Any:
-    name = _native.metric_name(options["metric"])
-    if name not in (*_ORDERS, "minkowski", "sqeuclidean", "cosine"):
-        raise ValueError(f"metric {name} has no gradient")
-    p: float = _ORDERS.get(name) or options["p"]
-    if name == "cosine":
+    metric = _native.Metric(options["metric"])
+    if metric.formula is None:
+        raise ValueError(f"metric {metric.name} has no gradient")
+    p: float = metric.order or options["p"]
+    if metric.formula == "cosine":
         a, b = (side / (w * side * side).sum(-1, keepdim=True).sqrt() for side in (a, b))
         return 1 - (w * a * b).sum(-1)
     diffs = (a - b) * (w != 0)
-    if name == "sqeuclidean" or p == 0 or diffs.shape[-1] == 0:
+    if metric.formula == "squares" or p == 0 or diffs.shape[-1] == 0:
         return (w * diffs * diffs).sum(-1) * (p != 0)
     largest = diffs.abs().amax(-1, keepdim=True)
     if p == math.inf:

@@ -3,6 +3,7 @@
 pub mod array;
 pub mod call;
 pub mod dlpack;
+pub mod metric;
 pub mod scalar;
 pub mod tables;
 pub mod watch;

@@ -26,7 +26,6 @@ from .operands import (
 )
 
 ANY_MODE = "use_mm_for_euclid_dist_if_necessary"
-_ESTIMATED = {"seuclidean": "V", "mahalanobis": "VI"}
 
 # Runs a distance operator on some rows: takes its name, x, y or None, and its own options by name.
 Run = Callable[..., Sequence[Any]]
@@ -75,7 +74,7 @@ class Pairs:
             OPERATORS["cdist"].run(row, row, *self.given, p=2.0, metric="mahalanobis", compute_mode=ANY_MODE)
 
     def _estimate(self, x: Any, y: Any) -> Any:
-        argument = _ESTIMATED.get(_native.metric_name(self.options["metric"]))
+        argument = _native.Metric(self.options["metric"]).estimated
         is_given = any(value is not None for value in self.given)
         is_empty = 0 in (x.size, y.size, self.options.get("k"))
         if argument is None or is_given or is_empty:
