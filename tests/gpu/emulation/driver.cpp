@@ -31,7 +31,7 @@ enum Status {
 };
 
 // A small device, so that small arrays get the largest tiles, several windows, and several tasks for a block.
-constexpr unsigned MULTIPROCESSORS = 1, MOST_BLOCKS = 3;
+constexpr unsigned MULTIPROCESSORS = 1, MAX_BLOCKS = 3;
 constexpr size_t MEMORY = 64 << 20;
 
 struct Stream {
@@ -42,7 +42,7 @@ struct Stream {
 /// What the compiled kernel says of itself.
 struct Function {
     uint64_t number, argument_size;
-    unsigned most_threads;
+    unsigned max_threads;
 };
 
 std::mutex lock;
@@ -70,13 +70,13 @@ bool ask(Request request, const char* text, void* answer, size_t answer_size) {
 
 /// Reads a kernel's launch bound from its attributes in the cubin, or gives 0 if it isn't there.
 unsigned launch_bound(const char* cubin, const std::string& symbol) {
-    constexpr int SIZED = 4, MOST_THREADS = 5;
+    constexpr int SIZED = 4, MAX_THREADS = 5;
     const auto* header = reinterpret_cast<const Elf64_Ehdr*>(cubin);
     const auto* sections = reinterpret_cast<const Elf64_Shdr*>(cubin + header->e_shoff);
     for (const auto* section = sections; section < sections + header->e_shnum; section++) {
         if (cubin + sections[header->e_shstrndx].sh_offset + section->sh_name != ".nv.info." + symbol) continue;
         for (const char *at = cubin + section->sh_offset, *end = at + section->sh_size; at < end;) {
-            if (at[1] == MOST_THREADS) return *reinterpret_cast<const unsigned*>(at + 4);
+            if (at[1] == MAX_THREADS) return *reinterpret_cast<const unsigned*>(at + 4);
             at += 4 + (at[0] == SIZED ? *reinterpret_cast<const uint16_t*>(at + 2) : 0);
         }
     }
@@ -117,7 +117,7 @@ Status cuCtxPopCurrent_v2(void**) { return contexts > 0 ? (contexts--, SUCCESS) 
 
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
     const int architecture = std::atoi(std::getenv("TERCET_EMULATED_ARCHITECTURE"));
-    const std::map<int, int> known = {{5, MOST_BLOCKS}, {16, MULTIPROCESSORS}, {75, architecture / 10}, {76, architecture % 10}};
+    const std::map<int, int> known = {{5, MAX_BLOCKS}, {16, MULTIPROCESSORS}, {75, architecture / 10}, {76, architecture % 10}};
     return known.contains(attribute) ? (*value = known.at(attribute), SUCCESS) : INVALID_VALUE;
 }
 
@@ -136,14 +136,14 @@ Status cuModuleGetFunction(Function** function, const std::string* module, const
         if (!ask({Verb::FIND, 0, std::strlen(symbol)}, symbol, answer, sizeof answer)) return LAUNCH_FAILED;
         *function = new Function{answer[0], answer[1], launch_bound(module->data(), symbol)};
         if (answer[1] == 0) std::fprintf(stderr, "emulation: kernels.txt lacks %s\n", symbol);
-        return answer[1] > 0 && (*function)->most_threads > 0 ? SUCCESS : NOT_FOUND;
+        return answer[1] > 0 && (*function)->max_threads > 0 ? SUCCESS : NOT_FOUND;
     });
 }
 
 Status cuLaunchKernel(const Function* function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
                       unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments, void**) {
     const bool is_plain = grid_y * grid_z * block_y * block_z == 1 && shared_bytes == 0 && threads % 32 == 0;
-    const bool fits = blocks > 0 && blocks <= MOST_BLOCKS && threads > 0 && threads <= function->most_threads;
+    const bool fits = blocks > 0 && blocks <= MAX_BLOCKS && threads > 0 && threads <= function->max_threads;
     if (!is_plain || !fits) return INVALID_VALUE;
     return queue(stream, {Verb::LAUNCH, function->number, function->argument_size, blocks, threads}, arguments[0]);
 }

@@ -34,7 +34,7 @@ void* own_identity() { return nullptr; }
 void become(void*) {}
 #endif
 
-constexpr unsigned WARP = 32, MOST_THREADS = 1024;
+constexpr unsigned WARP = 32, MAX_THREADS = 1024;
 constexpr size_t STACK = 256 << 10;
 
 [[noreturn]] void fail(const char* problem, int line) {
@@ -65,13 +65,13 @@ struct Launch {
     const void* argument;
 } launch;
 
-struct Worker {
-    Fiber scheduler, fibers[MOST_THREADS];
-    Meeting block, warps[MOST_THREADS / WARP];
+struct HostThread {
+    Fiber scheduler, fibers[MAX_THREADS];
+    Meeting block, warps[MAX_THREADS / WARP];
     long started, finished;
 };
 
-__thread Worker* worker;
+__thread HostThread* host;
 
 [[gnu::noinline]] void enter(Fiber& fiber);
 
@@ -81,13 +81,13 @@ __thread Worker* worker;
 }
 
 void run_fiber() {
-    Fiber& own = worker->fibers[threadIdx.x];
+    Fiber& own = host->fibers[threadIdx.x];
     while (true) {
-        observe(&worker->started);
+        observe(&host->started);
         launch.kernel->call(launch.kernel->function, launch.argument);
-        publish(&worker->finished);
+        publish(&host->finished);
         own.is_done = true;
-        switch_between(own, worker->scheduler);
+        switch_between(own, host->scheduler);
     }
 }
 
@@ -115,9 +115,9 @@ unsigned meet(Meeting& meeting, unsigned size, unsigned value, bool orders_memor
     if (++meeting.arrived == size) {
         meeting.arrived = 0, meeting.number++;
     } else {
-        Fiber& own = worker->fibers[threadIdx.x];
+        Fiber& own = host->fibers[threadIdx.x];
         own.meeting = &meeting, own.number = meeting.number;
-        switch_between(own, worker->scheduler);
+        switch_between(own, host->scheduler);
     }
     if (orders_memory) observe(&meeting.tokens[half]);
     return half;
@@ -130,9 +130,9 @@ bool run_warp(unsigned first) {
         for (unsigned turn = first; turn < first + WARP; turn++) {
             // No result may depend on who comes first.
             threadIdx.x = blockIdx.x % 2 ? launch.threads - 1 - turn : turn;
-            Fiber& fiber = worker->fibers[threadIdx.x];
+            Fiber& fiber = host->fibers[threadIdx.x];
             if (fiber.is_done || (fiber.meeting && fiber.meeting->number == fiber.number)) continue;
-            switch_between(worker->scheduler, fiber);
+            switch_between(host->scheduler, fiber);
             ran = true;
         }
         if (!ran) return any_ran;
@@ -140,20 +140,20 @@ bool run_warp(unsigned first) {
 }
 
 void run_blocks(unsigned first) {
-    if (!worker) worker = new Worker{{{}, own_identity(), true}};
+    if (!host) host = new HostThread{{{}, own_identity(), true}};
     blockDim.x = launch.threads, gridDim.x = launch.blocks;
     for (blockIdx.x = first; blockIdx.x < launch.blocks; blockIdx.x += WORKERS) {
-        for (unsigned thread = 0; thread < launch.threads; thread++) worker->fibers[thread].is_done = false;
-        publish(&worker->started);
+        for (unsigned thread = 0; thread < launch.threads; thread++) host->fibers[thread].is_done = false;
+        publish(&host->started);
         for (bool ran = true; ran;) {
             ran = false;
             for (unsigned thread = 0; thread < launch.threads; thread += WARP) ran |= run_warp(thread);
         }
         for (threadIdx.x = 0; threadIdx.x < launch.threads; threadIdx.x++) {
-            const Fiber& fiber = worker->fibers[threadIdx.x];
+            const Fiber& fiber = host->fibers[threadIdx.x];
             if (!fiber.is_done) fail("a thread waits for others that never come", fiber.meeting->line);
         }
-        observe(&worker->finished);
+        observe(&host->finished);
     }
 }
 
@@ -176,14 +176,14 @@ const char* const SKIPPED = std::getenv("TERCET_EMULATED_SKIP");
 
 bool block_barrier(bool predicate, const char* file, int line) {
     if (SKIPPED && (file + (":" + std::to_string(line))).ends_with(SKIPPED)) return predicate;
-    return worker->block.any[meet(worker->block, launch.threads, predicate, true, line)];
+    return host->block.any[meet(host->block, launch.threads, predicate, true, line)];
 }
 
-void warp_barrier(int line) { meet(worker->warps[threadIdx.x / WARP], WARP, 0, true, line); }
+void warp_barrier(int line) { meet(host->warps[threadIdx.x / WARP], WARP, 0, true, line); }
 
 const unsigned* warp_values(unsigned mask, unsigned value, int line) {
     if (mask != ~0u) fail("only whole warps are emulated", line);
-    Meeting& meeting = worker->warps[threadIdx.x / WARP];
+    Meeting& meeting = host->warps[threadIdx.x / WARP];
     return meeting.values[meet(meeting, WARP, value, false, line)];
 }
 

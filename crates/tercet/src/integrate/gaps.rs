@@ -3,8 +3,7 @@
 use super::lines::{Inputs, LineBatch};
 use super::options::Missing;
 use super::tile::Tile;
-use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::{buffer::Scratch, matrix::Matrix};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::dispatch;
 

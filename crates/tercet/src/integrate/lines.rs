@@ -5,8 +5,7 @@ use super::options::{Arrays, Missing, Mode, Rule};
 use super::problem::Problem;
 use super::steps::Grid;
 use crate::runtime::array::batch::{Axis, Batch};
-use crate::runtime::array::matrix::Matrix;
-use crate::runtime::array::window::Window;
+use crate::runtime::array::{matrix::Matrix, window::Window};
 use crate::{Error, Result, View};
 
 /// What a real problem reads: whole arrays, or a batch of each with a line in each row.

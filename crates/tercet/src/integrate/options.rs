@@ -11,8 +11,8 @@ use crate::{Error, Result};
 ///
 /// ```
 /// # use tercet::*;
-/// let slope = Integral::of(&[1, 3]).dx(0.5).trapezoid_backward::<f64>(Variable::Spacing, &ndarray::arr0(1.0))?;
-/// assert_eq!(slope[[]], 2.0);
+/// let of_dx = Integral::of(&[1, 3]).dx(0.5).trapezoid_backward::<f64>(Variable::Spacing, &ndarray::arr0(1.0))?;
+/// assert_eq!(of_dx[[]], 2.0);
 /// # Ok::<(), tercet::Error>(())
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

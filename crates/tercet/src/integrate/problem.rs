@@ -41,10 +41,9 @@ impl<'a> Problem<'a> {
         let (y, after) = (Axes::of(layouts.y, axis as usize), ndim - 1 - axis as usize);
         let misfit = |argument, array: &Layout, expected: &str| {
             let (own, whole, samples) = (&array.shape, &layouts.y.shape, y.samples);
-            Error::value(
-                argument,
-                format!("has shape {own:?}, but y has {whole:?}, with {samples} samples: {expected}"),
-            )
+            let problem =
+                format!("has shape {own:?}, but y has {whole:?}, with {samples} samples: {expected}");
+            Error::value(argument, problem)
         };
         let beside_y = |argument, array: &Layout| match array.ndim() {
             1 if array.shape[0] == y.samples => Ok(Axes::of(array, 0)),

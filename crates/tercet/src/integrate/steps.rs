@@ -5,8 +5,7 @@
 use std::ops::Range;
 
 use crate::ElementType;
-use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::{buffer::Scratch, matrix::Matrix};
 use crate::runtime::simd::{Real, dispatch};
 
 /// A result that overflows is taken again with x at this scale.

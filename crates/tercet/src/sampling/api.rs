@@ -130,11 +130,8 @@ impl SampleLogits<'_> {
         operation(|| {
             let input = Input::new(logits, "logits")?;
             let seed = self.checked_seed(input.rows())?;
-            if input.fits_f32() {
-                self.draw_as::<f32>(&input, seed)
-            } else {
-                self.draw_as::<f64>(&input, seed)
-            }
+            let draw = if input.fits_f32() { Self::draw_as::<f32> } else { Self::draw_as::<f64> };
+            draw(self, &input, seed)
         })
     }
 
@@ -143,22 +140,19 @@ impl SampleLogits<'_> {
         let row_cycles = 600.0 + 1.5 * input.categories as f64;
         let task_rows = input.tasks(row_cycles).0;
         let cycles = out.len() as f64 * row_cycles;
-        try_share(
-            out.chunks_mut(task_rows).enumerate(),
-            cycles,
-            |sampler: &mut TokenSampler<T>, (task, out)| {
-                for (row, out) in (task * task_rows..).zip(out) {
-                    let stream = Stream::new(seed.get(row), self.step.get(row), Purpose::Logits);
-                    let number = match seed.0 {
-                        Values::All(_) => self.first_row.wrapping_add(row as u64),
-                        Values::Each(_) => 0,
-                    };
-                    let filters = self.filters(row);
-                    out.write(sampler.draw(input.row(row), filters, |round| stream.bits(number, round))?);
-                }
-                Ok(())
-            },
-        )?;
+        let tasks = out.chunks_mut(task_rows).enumerate();
+        try_share(tasks, cycles, |sampler: &mut TokenSampler<T>, (task, out)| {
+            for (row, out) in (task * task_rows..).zip(out) {
+                let stream = Stream::new(seed.get(row), self.step.get(row), Purpose::Logits);
+                let number = match seed.0 {
+                    Values::All(_) => self.first_row.wrapping_add(row as u64),
+                    Values::Each(_) => 0,
+                };
+                let filters = self.filters(row);
+                out.write(sampler.draw(input.row(row), filters, |round| stream.bits(number, round))?);
+            }
+            Ok(())
+        })?;
         // SAFETY: on success, every row's token is written.
         Ok(unsafe { buffer::into_array(out, input.leading_shape()) })
     }

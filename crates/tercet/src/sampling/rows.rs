@@ -3,10 +3,7 @@
 use std::ops::Range;
 
 use super::tuning::TASK_CYCLES;
-use crate::runtime::array::batch::Batch;
-use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::layout::Layout;
-use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::{batch::Batch, buffer::Scratch, layout::Layout, matrix::Matrix};
 use crate::runtime::exec::threads::{allowed, ranges};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::Real;

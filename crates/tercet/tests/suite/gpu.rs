@@ -25,10 +25,10 @@ fn each_family_gives_the_cpus_results() -> Result<()> {
     let found = gpu.nearest(&cityblock, &x, None, 1, ElementType::F32)?;
     let expected = cityblock.nearest_others::<f32>(&values, 1)?;
     assert_eq!(gpu.download::<f32>(&found.distances)?, expected.distances);
-    let pulls = gpu.cdist_backward(&cityblock, &x, &x, &distances, &distances)?;
+    let found = gpu.cdist_backward(&cityblock, &x, &x, &distances, &distances)?;
     let matrix = gpu.download::<f32>(&distances)?;
     let expected = cityblock.cdist_backward::<f32>(&values, &values, &matrix, &matrix)?;
-    assert_eq!([gpu.download::<f32>(&pulls.x)?, gpu.download(&pulls.y)?], [expected.x, expected.y]);
+    assert_eq!([gpu.download::<f32>(&found.x)?, gpu.download(&found.y)?], [expected.x, expected.y]);
 
     let options = Multinomial::new(4).replacement(false).seed(9);
     let drawn = gpu.multinomial(&options, &x, &DeviceOptions::default(), ElementType::I64)?;

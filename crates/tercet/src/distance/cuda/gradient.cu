@@ -1,8 +1,8 @@
-// One side's gradient from a matrix's ordinary pairs. Every share comes from its differences.
+// One side's gradient from a matrix's ordinary pairs. Each pair's comes from its differences.
 //
 // A block takes some rows and some of their coordinates, through one slice of the partners. Each thread keeps
-// the sums of `OWN` rows by four coordinates in registers, and pulls and partners come through shared memory.
-#include "distance/cuda/pulls.cuh"
+// the sums of `OWN` rows by four coordinates in registers, and adjoints and partners come through shared memory.
+#include "distance/cuda/adjoints.cuh"
 
 struct Slices {
     Side side;
@@ -18,19 +18,19 @@ template <class T> __noinline__ T relative_power(T size, T scale, T exponent) {
     return ratio >= Limits<T>::MIN_NORMAL ? power(ratio, exponent) : exp(exponent * (log(size) + log(scale)));
 }
 
-/// `value`, negated where `gap` is negative.
-template <class T> inline T with_sign(T value, T gap) {
-    using Bits = decltype(bits_of(gap));
-    return from_bits(bits_of(value) ^ (bits_of(gap) & Bits(1) << (8 * sizeof(T) - 1)));
+/// `value`, negated where `diff` is negative.
+template <class T> inline T with_sign(T value, T diff) {
+    using Bits = decltype(bits_of(diff));
+    return from_bits(bits_of(value) ^ (bits_of(diff) & Bits(1) << (8 * sizeof(T) - 1)));
 }
 
-template <Term TERM, class T> __forceinline__ T add_share(T sum, T gap, T factor, T scale, T exponent) {
-    if constexpr (TERM == SQUARE) return fma(factor, gap, sum);
-    if constexpr (TERM == CUBE) return fma(factor * (gap * scale), fabs(gap * scale), sum);
-    if constexpr (TERM == GAP) return gap != 0 ? sum + with_sign(factor, gap) : sum;
-    if constexpr (TERM == LARGEST) return fabs(gap) == scale ? sum + with_sign(factor, gap) : sum;
+template <Term TERM, class T> __forceinline__ T add_derivative(T sum, T diff, T factor, T scale, T exponent) {
+    if constexpr (TERM == SQUARE) return fma(factor, diff, sum);
+    if constexpr (TERM == CUBE) return fma(factor * (diff * scale), fabs(diff * scale), sum);
+    if constexpr (TERM == ABS_DIFF) return diff != 0 ? sum + with_sign(factor, diff) : sum;
+    if constexpr (TERM == LARGEST) return fabs(diff) == scale ? sum + with_sign(factor, diff) : sum;
     if constexpr (TERM == POWER) {
-        return gap != 0 ? fma(with_sign(factor, gap), relative_power(fabs(gap), scale, exponent), sum) : sum;
+        return diff != 0 ? fma(with_sign(factor, diff), relative_power(fabs(diff), scale, exponent), sum) : sum;
     }
     return sum;
 }
@@ -72,10 +72,10 @@ __global__ void __launch_bounds__(THREADS, 2) gradient_tiles(const __grid_consta
                 const int row = goes_along_rows ? pair / DEPTH : pair % ROWS;
                 const int partner = goes_along_rows ? pair % DEPTH : pair / ROWS;
                 const bool exists = top + row < rows && partner < depth;
-                const Pull<T> pull = exists ? Pull<T>(side, offsets, top + row, first + partner) : Pull<T>();
-                if (pull.is_hard) atomicOr(&side.has_hard_pair[item * rows + top + row], 1u);
-                factors[partner][row / OWN].at[row % OWN] = pull.factor;
-                scales[partner][row / OWN].at[row % OWN] = pull.scale;
+                const Adjoint<T> adjoint = exists ? Adjoint<T>(side, offsets, top + row, first + partner) : Adjoint<T>();
+                if (adjoint.is_suspect) atomicOr(&side.has_suspect[item * rows + top + row], 1u);
+                factors[partner][row / OWN].at[row % OWN] = adjoint.factor;
+                scales[partner][row / OWN].at[row % OWN] = adjoint.scale;
             }
             __syncthreads();
 
@@ -86,12 +86,12 @@ __global__ void __launch_bounds__(THREADS, 2) gradient_tiles(const __grid_consta
                     const Quad<T> other = partners[partner][across];
 #pragma unroll
                     for (int i = 0; i < OWN; i++) {
-                        // The gaps of a pair without a pull may be anything.
+                        // The diffs of a pair without an adjoint may be anything.
                         if (factor.at[i] == 0) continue;
 #pragma unroll
                         for (int k = 0; k < 4; k++) {
-                            const T gap = own[i].at[k] - other.at[k];
-                            sums[i][k] = add_share<decltype(tag)::VALUE>(sums[i][k], gap, factor.at[i], scale.at[i], exponent);
+                            const T diff = own[i].at[k] - other.at[k];
+                            sums[i][k] = add_derivative<decltype(tag)::VALUE>(sums[i][k], diff, factor.at[i], scale.at[i], exponent);
                         }
                     }
                 }

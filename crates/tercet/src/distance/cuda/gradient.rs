@@ -3,10 +3,9 @@
 use super::measure::{Measure, TERMS, Term, Tiles};
 use super::units::{Rows, project};
 use crate::distance::Distances;
-use crate::distance::gradient::{Order, Pairs};
-use crate::distance::operands::Form;
-use crate::runtime::array::batch::c_strides;
-use crate::runtime::array::layout::Dims;
+use crate::distance::gradient::{self, Order};
+use crate::distance::operands::{Form, Shapes};
+use crate::runtime::array::{batch::c_strides, layout::Dims};
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Batch, Line, Matrix, leading};
@@ -15,15 +14,17 @@ use crate::runtime::cuda::{Gpu, THREADS, WARP, is_integer, real_name};
 use crate::{ElementType, Error, Result, View};
 
 sources! {
-    PULLS = "distance/cuda/pulls.cuh", TERMS;
-    TILES = "distance/cuda/gradient.cu", PULLS;
-    PAIRS = "distance/cuda/pairs.cu", PULLS, SELECT;
+    ADJOINTS = "distance/cuda/adjoints.cuh", TERMS;
+    TILES = "distance/cuda/gradient.cu", ADJOINTS;
+    PAIRS = "distance/cuda/pairs.cu", ADJOINTS, SELECT;
 }
 
 /// The partners are cut into slices until there are about this many blocks.
 const BLOCKS: usize = 1024;
-/// The fewest and the most partners in a slice. More would add up too many rounding errors.
-const SLICE: [usize; 2] = [256, 1 << 20];
+/// A slice has a multiple of this many partners.
+const MIN_SLICE: usize = 256;
+/// More would add up too many rounding errors.
+const MAX_SLICE: usize = 1 << 20;
 /// Up to this width, a thread takes a row of its own.
 const NARROW: usize = 16;
 
@@ -42,15 +43,35 @@ struct Side {
     squares: f64,
     ties_offset: u64,
     out: u64,
-    has_hard_pair: u64,
+    has_suspect: u64,
 }
 
 #[repr(u64)]
 enum Partners {
-    HardInFloat,
-    HardInDouble,
+    FloatSuspects,
+    DoubleSuspects,
     Neighbours,
     Queries,
+}
+
+struct Pairs<'a> {
+    /// `None` for a search.
+    form: Option<Form>,
+    /// The distances, or a search's indices.
+    found: DeviceView<'a>,
+    upstream: DeviceView<'a>,
+}
+
+impl Pairs<'_> {
+    /// The CPU's checks, of a zero with each array's type and shape.
+    fn check(&self, shapes: &Shapes, result: ElementType) -> Result<()> {
+        static ZERO: u128 = 0;
+        // SAFETY: with no strides, every element is this zero, which is wide and aligned enough for any type.
+        let [found, upstream] = [&self.found, &self.upstream].map(|view| unsafe {
+            View::from_raw_parts((&raw const ZERO).cast(), view.element, &view.shape, &vec![0; view.ndim()])
+        });
+        gradient::Pairs { form: self.form, found, upstream }.check(shapes, result)
+    }
 }
 
 /// See [`Gradients`](crate::Gradients).
@@ -142,16 +163,15 @@ impl Gpu<'_> {
     fn backward(
         &self,
         options: &Distances,
-        sides: &[View],
+        sides: &[DeviceView],
         pairs: &Pairs,
         result: ElementType,
     ) -> Result<Vec<DeviceArray>> {
         let measure = Measure::new(options, sides, result, &[pairs.upstream.element])?;
-        pairs.check(&measure.operands, result)?;
+        pairs.check(&measure.shapes, result)?;
         let gradients =
             sides.iter().map(|side| self.result(&side.shape, result)).collect::<Result<Vec<_>>>()?;
-        if measure.operands.width == 0 || measure.order == Order::Norm(0.0) || pairs.found.shape.contains(&0)
-        {
+        if measure.shapes.width == 0 || measure.order == Order::Norm(0.0) || pairs.found.shape.contains(&0) {
             return gradients.into_iter().map(|gradient| self.zeroed(gradient)).collect();
         }
         let rows = measure.rows(self, false)?;
@@ -166,10 +186,10 @@ impl Gpu<'_> {
             unsafe {
                 if measure.is_cosine {
                     let of_units = self.scratch(&side.shape, ElementType::F64)?;
-                    self.sum_to(&slices.layout(), 1.0, &of_units.layout())?;
+                    self.sum_to(&slices.view(), 1.0, &of_units.view())?;
                     project(self, side, &of_units, out)?;
                 } else {
-                    self.sum_to(&slices.layout(), 1.0, &out.layout())?;
+                    self.sum_to(&slices.view(), 1.0, &out.view())?;
                 }
             }
         }
@@ -201,16 +221,16 @@ impl Pass<'_> {
         let is_usable = found.element == measure.real
             && (!has_ties || found.strides == c_strides(&found.shape, found.element.size()));
         let again = (!is_usable).then(|| matrix(measure.norm.term, 0)).transpose()?;
-        let distances = again.as_ref().map_or(found.data as u64, DeviceArray::address);
+        let distances = again.as_ref().map_or(found.address, DeviceArray::address);
         Ok([again, has_ties.then(|| matrix(Term::Tie, distances)).transpose()?])
     }
 
     /// Side 0 is x, and 1 is y.
-    fn side(&self, index: usize, found: &View) -> Result<Side> {
+    fn side(&self, index: usize, found: &DeviceView) -> Result<Side> {
         let (Self { measure, pairs, .. }, views) = (self, self.rows.views());
         let (own, other, is_condensed) =
             (&views[index], &views[1 - index], pairs.form == Some(Form::Condensed));
-        let entries = |view: &View| match (is_condensed, index == 1 && pairs.form.is_some()) {
+        let entries = |view: &DeviceView| match (is_condensed, index == 1 && pairs.form.is_some()) {
             (true, _) => Matrix { first_row: Line::along(view, view.ndim() - 1), rows: 1, row_stride: 0 },
             (false, true) => Matrix::last(view).transposed(),
             (false, false) => Matrix::last(view),
@@ -220,8 +240,8 @@ impl Pass<'_> {
             [leading(own, 2), leading(other, 2), leading(&pairs.upstream, axes), leading(found, axes)];
         let (term, p) = (measure.norm.term, measure.norm.p);
         Ok(Side {
-            batch: Batch::new(&measure.operands.batch_shape, arrays)?,
-            items: measure.operands.items(),
+            batch: Batch::new(&measure.shapes.batch_shape, arrays)?,
+            items: measure.shapes.items(),
             own: Matrix::last(own),
             other: Matrix::last(other),
             upstream: entries(&pairs.upstream),
@@ -232,13 +252,13 @@ impl Pass<'_> {
             squares: if let Order::Squares(factor) = measure.order { factor } else { 0.0 },
             ties_offset: 0,
             out: 0,
-            has_hard_pair: 0,
+            has_suspect: 0,
         })
     }
 
     fn slices(&self, count: usize, side: &Side) -> Result<DeviceArray> {
         let (leading, own) =
-            (self.measure.operands.batch_shape.iter().copied(), [side.own.rows, side.own.first_row.len]);
+            (self.measure.shapes.batch_shape.iter().copied(), [side.own.rows, side.own.first_row.len]);
         self.gpu
             .scratch(&[count].into_iter().chain(leading).chain(own).collect::<Dims<_>>(), ElementType::F64)
     }
@@ -247,30 +267,34 @@ impl Pass<'_> {
         #[repr(C)]
         struct Slices(Side, usize, usize);
 
-        let found = again.as_ref().map_or_else(|| self.pairs.found.clone(), DeviceArray::layout);
+        let found = again.as_ref().map_or_else(|| self.pairs.found.clone(), DeviceArray::view);
         let (gpu, mut side, is_single) = (self.gpu, self.side(index, &found)?, self.measure.is_single());
         let (rows, width, partners) = (side.own.rows, side.own.first_row.len, side.other.rows);
         let (across, tile_rows) = if width <= NARROW { (1, THREADS) } else { (16, 64) };
         let tiles = side.items * rows.div_ceil(tile_rows) * width.div_ceil(4 * across);
-        let slice_len = partners.div_ceil(BLOCKS.div_ceil(tiles)).next_multiple_of(SLICE[0]).min(SLICE[1]);
+        let slice_len = partners.div_ceil(BLOCKS.div_ceil(tiles)).next_multiple_of(MIN_SLICE).min(MAX_SLICE);
         let count = partners.div_ceil(slice_len);
 
         let slices = self.slices(count, &side)?;
         let flags = gpu.zeroed(gpu.scratch(&[side.items, rows], ElementType::U32)?)?;
-        (side.out, side.has_hard_pair) = (slices.address(), flags.address());
-        side.ties_offset = ties.as_ref().map_or(0, |ties| ties.address().wrapping_sub(found.data as u64));
+        (side.out, side.has_suspect) = (slices.address(), flags.address());
+        side.ties_offset = ties.as_ref().map_or(0, |ties| ties.address().wrapping_sub(found.address));
         let name = format!("gradient_tiles<{},{across}>", real_name(is_single));
         // SAFETY: the shapes were checked, and the slices and flags were made for this side.
         unsafe {
             gpu.launch_blocks(TILES.kernel(&name), count * tiles, THREADS, &Slices(side, count, slice_len))?;
-            self.add_pairs(side, if is_single { Partners::HardInFloat } else { Partners::HardInDouble }, 0)?;
+            self.add_pairs(
+                side,
+                if is_single { Partners::FloatSuspects } else { Partners::DoubleSuspects },
+                0,
+            )?;
         }
         Ok(slices)
     }
 
     fn of_search(&self, index: usize) -> Result<DeviceArray> {
         #[repr(C)]
-        struct Named(Batch<1>, Matrix);
+        struct NeighbourKeys(Batch<1>, Matrix);
 
         let (gpu, indices) = (self.gpu, &self.pairs.found);
         let side = self.side(index, indices)?;
@@ -283,10 +307,10 @@ impl Pass<'_> {
         if index == self.measure.sides.len() - 1 {
             let (entries, items) = (side.found.rows * side.found.first_row.len, leading(indices, 2));
             let selection = Selection::new(gpu, Plan::new(gpu, side.items, entries, entries), side.items)?;
-            let named = Named(Batch::new(items.0, [items])?, side.found);
+            let keys = NeighbourKeys(Batch::new(items.0, [items])?, side.found);
             // SAFETY: as above, and the selection has room for all entries of all items.
             unsafe {
-                selection.take(PAIRS.kernel("select_runs<Named>"), named, side.items, 0..entries)?;
+                selection.take(PAIRS.kernel("select_runs<NeighbourKeys>"), keys, side.items, 0..entries)?;
                 self.add_pairs(side, Partners::Queries, selection.merge(side.items)?)?;
             }
         }

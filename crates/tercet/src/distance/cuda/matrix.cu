@@ -29,14 +29,14 @@ struct Tiles {
 /// A plain sum takes this many terms, and then joins a compensated one.
 constexpr int CHAIN = 128;
 
-/// Whether some rows have a value that is neither zero nor as large as `grain`. Each thread looks at a part.
-__noinline__ inline bool has_fine_value(const Matrix& side, i64 offset, i64 first, int count, double grain) {
+/// Whether some rows have a value that is neither zero nor as large as `min_magnitude`. Each thread looks at a part.
+__noinline__ inline bool has_tiny_value(const Matrix& side, i64 offset, i64 first, int count, double min_magnitude) {
     bool is_found = false;
     for (i64 row = first + threadIdx.x / WARP; row < lesser(first + count, side.rows); row += THREADS / WARP) {
         const Line line = side.row(row).moved(offset);
         for (i64 k = lane(); k < line.len; k += WARP) {
             const double size = fabs(line.get<double>(k));
-            is_found |= size > 0 && size < grain;
+            is_found |= size > 0 && size < min_magnitude;
         }
     }
     return is_found;
@@ -77,8 +77,8 @@ template <class T, int SIDE, Term TERM> struct Tile {
             y[group] = ys[k][16 * group + across()];
         }
         each([&](int i, int j) {
-            const T gap = x[i / GROUP].at[i % GROUP] - y[j / GROUP].at[j % GROUP];
-            sums[i][j] = add_term<KNOWN>(sums[i][j], gap, own[i][j]);
+            const T diff = x[i / GROUP].at[i % GROUP] - y[j / GROUP].at[j % GROUP];
+            sums[i][j] = add_term<KNOWN>(sums[i][j], diff, own[i][j]);
         });
     }
 
@@ -198,15 +198,15 @@ __global__ void __launch_bounds__(THREADS, 2) distance_matrix(const __grid_const
                       task.y.row(lesser(left + fetched, task.y.rows - 1)).moved(offsets.of[1]), buffers, task.norm.term);
 
         const T floor = T(task.norm.floor), ceiling = T(task.norm.ceiling);
-        T least = infinity(), most = 0;
-        Own::each([&](int i, int j) { least = fmin(least, tile.sums[i][j]), most = fmax(most, tile.sums[i][j]); });
-        u64 doubts = 0;
-        if (__syncthreads_or(least < floor || most > ceiling)) {
-            const bool doubts_zero = __syncthreads_or(has_fine_value(task.x, offsets.of[0], top, ROWS, task.norm.grain) ||
-                                                      has_fine_value(task.y, offsets.of[1], left, ROWS, task.norm.grain));
+        T lowest = infinity(), highest = 0;
+        Own::each([&](int i, int j) { lowest = fmin(lowest, tile.sums[i][j]), highest = fmax(highest, tile.sums[i][j]); });
+        u64 suspects = 0;
+        if (__syncthreads_or(lowest < floor || highest > ceiling)) {
+            const bool suspects_zero = __syncthreads_or(has_tiny_value(task.x, offsets.of[0], top, ROWS, task.norm.min_magnitude) ||
+                                                        has_tiny_value(task.y, offsets.of[1], left, ROWS, task.norm.min_magnitude));
             Own::each([&](int i, int j) {
                 const T sum = tile.sums[i][j];
-                if ((sum < floor && (sum > 0 || doubts_zero)) || sum > ceiling) doubts |= 1ull << (i * SIDE + j);
+                if ((sum < floor && (sum > 0 || suspects_zero)) || sum > ceiling) suspects |= 1ull << (i * SIDE + j);
             });
         }
 
@@ -225,12 +225,12 @@ __global__ void __launch_bounds__(THREADS, 2) distance_matrix(const __grid_const
                 else tile.store_row(i, reinterpret_cast<double*>(task.out) + entry, start, end);
             }
         }
-        for (; TERM != TIE && doubts; doubts &= doubts - 1) {
-            const int index = __ffsll(doubts) - 1;
+        for (; TERM != TIE && suspects; suspects &= suspects - 1) {
+            const int index = __ffsll(suspects) - 1;
             const i64 row = row_at(index / SIDE), column = column_at(index % SIDE);
             if (!is_wanted(row, column)) continue;
             const Line x = task.x.row(row).moved(offsets.of[0]), y = task.y.row(column).moved(offsets.of[1]);
-            store(task.out + task.entry(item, row, column) * (task.type == F32 ? 4 : 8), task.type, careful_distance(x, y, task.norm));
+            store(task.out + task.entry(item, row, column) * (task.type == F32 ? 4 : 8), task.type, fallback_distance(x, y, task.norm));
         }
     }
 }

@@ -1,18 +1,16 @@
 //! One checked call's metric, and the kernel that fills its matrix.
 
 use super::units::Rows;
-use crate::distance::gradient::Order;
-use crate::distance::kernel::AnyKernel;
-use crate::distance::operands::Form;
-use crate::distance::operands::Operands;
+use crate::distance::operands::{Form, Shapes};
 use crate::distance::parameters::Parameters;
 use crate::distance::{Distances, Formula};
-use crate::runtime::cuda::array::DeviceArray;
+use crate::distance::{gradient::Order, kernel::AnyKernel};
+use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Batch, Matrix, leading};
 use crate::runtime::cuda::{ARRAYS, Gpu, REALS, THREADS, is_narrow_float, real_name, require_type};
 use crate::runtime::exec::operation;
-use crate::{ElementType, Error, Result, View};
+use crate::{ElementType, Error, Result};
 
 sources! {
     pub TERMS = "distance/cuda/terms.cuh", ARRAYS;
@@ -24,7 +22,7 @@ sources! {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Term {
     Mismatch,
-    Gap,
+    AbsDiff,
     Square,
     Cube,
     Power,
@@ -50,13 +48,13 @@ pub struct Norm {
     pub p: f64,
     floor: f64,
     ceiling: f64,
-    grain: f64,
+    min_magnitude: f64,
 }
 
 pub struct Measure<'a> {
     /// x and y, or x alone if it is both.
-    pub sides: &'a [View<'a>],
-    pub operands: Operands<'a>,
+    pub sides: &'a [DeviceView<'a>],
+    pub shapes: Shapes,
     pub order: Order,
     pub norm: Norm,
     pub is_cosine: bool,
@@ -68,33 +66,28 @@ impl<'a> Measure<'a> {
     /// `others` are the types of any further arrays that the kernels must read.
     pub fn new(
         options: &Distances,
-        sides: &'a [View],
+        sides: &'a [DeviceView],
         result: ElementType,
         others: &[ElementType],
     ) -> Result<Self> {
         require_type(result, &REALS)?;
         let (x, y) = (&sides[0], &sides[sides.len() - 1]);
-        let operands = Operands::new(x.clone(), y.clone())?;
-        let parameters = Parameters::new(options, operands.width)?;
-        let order = Order::of(&parameters)
-            .ok()
-            .filter(|_| options.metric.properties().has_gpu_kernel)
-            .ok_or_else(|| {
-                Error::value(
-                    "metric",
-                    format!("{} has no GPU kernel; move the data to the CPU", options.metric),
-                )
-            })?;
+        let shapes = Shapes::new(x, y)?;
+        let parameters = Parameters::new(options, shapes.width)?;
+        let order = Order::of(&parameters).ok().filter(|_| options.metric.properties().has_gpu_kernel);
+        let problem = || format!("{} has no GPU kernel; move the data to the CPU", options.metric);
+        let order = order.ok_or_else(|| Error::value("metric", problem()))?;
         if options.w.is_some() {
             return Err(Error::value("w", "has no GPU kernel; move the data to the CPU"));
         }
 
         // The CPU's kernel knows which type is enough, and where its sums can't be trusted.
         let widened = |element| if is_narrow_float(element) { element } else { ElementType::F64 };
-        let least =
-            if others.iter().all(|&other| is_narrow_float(other)) { result } else { ElementType::F64 };
-        let (real, floor, grain) = match operation(|| {
-            parameters.kernel(least, [x.element, y.element].map(widened), &[])
+        let are_narrow = others.iter().all(|&other| is_narrow_float(other));
+        let (narrowest, inputs) =
+            (if are_narrow { result } else { ElementType::F64 }, [x.element, y.element]);
+        let (real, floor, min_magnitude) = match operation(|| {
+            parameters.kernel(narrowest, inputs.map(widened), &[])
         })? {
             AnyKernel::Single(kernel) => (ElementType::F32, kernel.floor.into(), kernel.min_magnitude.into()),
             AnyKernel::Double(kernel) => (ElementType::F64, kernel.floor, kernel.min_magnitude),
@@ -103,17 +96,18 @@ impl<'a> Measure<'a> {
         let (term, finish, p) = match order {
             Order::Squares(_) => (Term::Square, if is_cosine { Finish::Half } else { Finish::Nothing }, 2.0),
             Order::Norm(p @ 0.0) => (Term::Mismatch, Finish::Nothing, p),
-            Order::Norm(p @ 1.0) => (Term::Gap, Finish::Nothing, p),
+            Order::Norm(p @ 1.0) => (Term::AbsDiff, Finish::Nothing, p),
             Order::Norm(p @ 2.0) => (Term::Square, Finish::SquareRoot, p),
             Order::Norm(p @ 3.0) => (Term::Cube, Finish::CubeRoot, p),
-            // Where no sum is trusted, the largest gap settles zero and NaN.
+            // Where no sum is trusted, the largest diff settles zero and NaN.
             Order::Norm(p) if p.is_infinite() || floor.is_infinite() => (Term::Largest, Finish::Nothing, p),
             Order::Norm(p) => (Term::Power, Finish::Root, p),
         };
-        let most = if real == ElementType::F32 { f32::MAX.into() } else { f64::MAX };
-        let ceiling = if term == Term::Power && p < 1.0 { (most / 2.0).powf(p) } else { most };
-        let norm = Norm { term, finish, p, floor: if is_cosine { 0.0 } else { floor }, ceiling, grain };
-        Ok(Self { sides, operands, order, norm, is_cosine, real })
+        let max = if real == ElementType::F32 { f32::MAX.into() } else { f64::MAX };
+        let ceiling = if term == Term::Power && p < 1.0 { (max / 2.0).powf(p) } else { max };
+        let norm =
+            Norm { term, finish, p, floor: if is_cosine { 0.0 } else { floor }, ceiling, min_magnitude };
+        Ok(Self { sides, shapes, order, norm, is_cosine, real })
     }
 
     pub fn is_single(&self) -> bool {
@@ -140,7 +134,7 @@ impl<'a> Measure<'a> {
         let is_large = self.is_single() && suits(8) && tiles.norm.floor.is_finite();
         let (side, term) = match tiles.norm.term {
             Term::Tie => (if self.is_single() { 4 } else { 2 }, "TIE"),
-            Term::Gap if is_large => (8, "GAP"),
+            Term::AbsDiff if is_large => (8, "ABS_DIFF"),
             Term::Square if is_large => (8, "SQUARE"),
             Term::Cube if is_large => (8, "CUBE"),
             Term::Largest if is_large => (8, "LARGEST"),
@@ -172,13 +166,13 @@ impl Tiles {
     pub fn whole(measure: &Measure, rows: &Rows, form: Form, out: &DeviceArray) -> Result<Self> {
         let [x, y] = &rows.views();
         Ok(Self {
-            batch: Batch::new(&measure.operands.batch_shape, [leading(x, 2), leading(y, 2)])?,
+            batch: Batch::new(&measure.shapes.batch_shape, [leading(x, 2), leading(y, 2)])?,
             first_item: 0,
-            items: measure.operands.items(),
+            items: measure.shapes.items(),
             x: Matrix::last(x),
             y: Matrix::last(y),
             out: out.address(),
-            element: out.view().element() as u64,
+            element: out.element as u64,
             is_condensed: (form == Form::Condensed).into(),
             distances: 0,
             norm: measure.norm,

@@ -11,7 +11,7 @@ use super::Distances;
 use super::operands::Form;
 use crate::runtime::cuda::Gpu;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
-use crate::{ElementType, Result, View};
+use crate::{ElementType, Result};
 
 pub use self::{gradient::DeviceGradients, nearest::DeviceNearest};
 
@@ -43,12 +43,12 @@ impl Gpu<'_> {
     fn matrix(
         &self,
         options: &Distances,
-        sides: &[View],
+        sides: &[DeviceView],
         form: Form,
         result: ElementType,
     ) -> Result<DeviceArray> {
         let measure = Measure::new(options, sides, result, &[])?;
-        let out = self.result(&measure.operands.result_shape(form), result)?;
+        let out = self.result(&measure.shapes.result_shape(form), result)?;
         if out.len() > 0 {
             let rows = measure.rows(self, false)?;
             // SAFETY: `out` has the result's shape.

@@ -2,8 +2,7 @@
 
 use super::measure::{Measure, Tiles};
 use crate::distance::Distances;
-use crate::distance::operands::Form;
-use crate::distance::operands::Size;
+use crate::distance::operands::{Form, Size};
 use crate::runtime::array::batch::c_strides;
 use crate::runtime::cuda::Gpu;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
@@ -11,7 +10,7 @@ use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Batch, Line, Matrix, leading};
 use crate::runtime::cuda::select::{Plan, SELECT, Selection};
 use crate::runtime::exec::threads::ranges;
-use crate::{ElementType, Result, View};
+use crate::{ElementType, Result};
 
 sources! {
     NEAREST = "distance/cuda/nearest.cu", SELECT;
@@ -65,7 +64,7 @@ impl Gpu<'_> {
     ) -> Result<DeviceNearest> {
         let sides = self.sides(x.into(), y)?;
         let measure = Measure::new(options, &sides, result, &[])?;
-        let shape = measure.operands.nearest_shape(k, sides.len() == 1)?;
+        let shape = measure.shapes.nearest_shape(k, sides.len() == 1)?;
         let found = [self.result(&shape, result)?, self.result(&shape, ElementType::I64)?];
         if found[0].len() > 0 {
             self.search(&measure, k, if options.largest { u64::MAX >> 1 } else { 0 }, &found)?;
@@ -75,7 +74,11 @@ impl Gpu<'_> {
     }
 
     /// x and y, or x alone if it is both.
-    pub(super) fn sides<'v>(&self, x: DeviceView<'v>, y: Option<DeviceView<'v>>) -> Result<Vec<View<'v>>> {
+    pub(super) fn sides<'v>(
+        &self,
+        x: DeviceView<'v>,
+        y: Option<DeviceView<'v>>,
+    ) -> Result<Vec<DeviceView<'v>>> {
         [self.input("x", x)].into_iter().chain(y.map(|y| self.input("y", y))).collect()
     }
 
@@ -86,14 +89,14 @@ impl Gpu<'_> {
         flip: u64,
         [distances, indices]: &[DeviceArray; 2],
     ) -> Result<()> {
-        let (Size { rows, columns, .. }, items) = (measure.operands.size, measure.operands.items());
-        let (plan, element) = (Plan::new(self, items * rows, columns, k), distances.view().element());
+        let (Size { rows, columns, .. }, items) = (measure.shapes.size, measure.shapes.items());
+        let (plan, element) = (Plan::new(self, items * rows, columns, k), distances.element);
         let entries = self.window_bytes() / element.size();
         let window_columns =
             (entries / rows.min(QUERIES)).max(1).next_multiple_of(plan.segment_len).min(columns);
-        let most_rows = (entries / window_columns).min(self.window_bytes() / plan.row_bytes());
-        let most_rows = if most_rows < QUERIES { most_rows.max(1) } else { most_rows / QUERIES * QUERIES };
-        let (window_items, window_rows) = ((most_rows / rows).clamp(1, items), most_rows.min(rows));
+        let max_rows = (entries / window_columns).min(self.window_bytes() / plan.row_bytes());
+        let max_rows = if max_rows < QUERIES { max_rows.max(1) } else { max_rows / QUERIES * QUERIES };
+        let (window_items, window_rows) = ((max_rows / rows).clamp(1, items), max_rows.min(rows));
         let window = self.scratch(&[window_items, window_rows, window_columns], element)?;
         let selection = Selection::new(self, plan, window_items * window_rows)?;
 
@@ -102,9 +105,8 @@ impl Gpu<'_> {
         let sides = [&measure.sides[0], &measure.sides[measure.sides.len() - 1]];
         let ([x, y], [x_rows, y_rows]) =
             (sides.map(|side| leading(side, 2)), sides.map(|side| c_strides(leading(side, 1).0, 1)));
-        let batch = Batch::new(&measure.operands.batch_shape, [x, y, (x.0, &x_rows), (y.0, &y_rows)])?;
-        let all_distances = Line::dense(distances.address(), element, distances.len());
-        let all_indices = Line::dense(indices.address(), ElementType::I64, indices.len());
+        let batch = Batch::new(&measure.shapes.batch_shape, [x, y, (x.0, &x_rows), (y.0, &y_rows)])?;
+        let (all_distances, all_indices) = (Line::flat(distances), Line::flat(indices));
         for (items, queries) in ranges(items, window_items)
             .flat_map(|items| ranges(rows, window_rows).map(move |part| (items.clone(), part)))
         {
@@ -132,15 +134,11 @@ impl Gpu<'_> {
                 }
             }
             let (first, len) = ((items.start * rows + queries.start) * k, count * k);
+            let (distances, indices) = (all_distances.part(first, len), all_indices.part(first, len).data);
             // SAFETY: all columns are taken. A window has one item or whole ones, so its results are neighbours.
             unsafe {
-                let (distances, indices) =
-                    (all_distances.part(first, len), all_indices.part(first, len).data);
-                self.launch(
-                    NEAREST.kernel("unpack_neighbours"),
-                    len,
-                    &Found { best: selection.merge(count)?, distances, indices, flip },
-                )?;
+                let found = Found { best: selection.merge(count)?, distances, indices, flip };
+                self.launch(NEAREST.kernel("unpack_neighbours"), len, &found)?;
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 #pragma once
 #include "runtime/cuda/arrays.cuh"
 
-enum Term : i64 { MISMATCH, GAP, SQUARE, CUBE, POWER, LARGEST, TIE, ANY_TERM };
+enum Term : i64 { MISMATCH, ABS_DIFF, SQUARE, CUBE, POWER, LARGEST, TIE, ANY_TERM };
 enum Finish : i64 { NOTHING, SQUARE_ROOT, CUBE_ROOT, ROOT, HALF };
 
 struct Norm {
@@ -14,7 +14,7 @@ struct Norm {
     /// A greater sum has overflowed, or its root may.
     double ceiling;
     /// A sum of zero is true if both rows have only zeros and values at least this large.
-    double grain;
+    double min_magnitude;
 };
 
 /// Where the pair of `row` and a later row is among those above the diagonal.
@@ -30,14 +30,14 @@ template <class T> __noinline__ T power(T size, T p) {
 }
 
 /// `own` is the order, or for `TIE` the pair's distance.
-template <Term TERM, class T> __forceinline__ T add_term(T sum, T gap, T own) {
-    if constexpr (TERM == MISMATCH) return sum + (fabs(gap) > 0 ? T(1) : fabs(gap));
-    if constexpr (TERM == GAP) return sum + fabs(gap);
-    if constexpr (TERM == SQUARE) return fma(gap, gap, sum);
-    if constexpr (TERM == CUBE) return fma(gap * gap, fabs(gap), sum);
-    if constexpr (TERM == POWER) return sum + power(fabs(gap), own);
-    if constexpr (TERM == LARGEST) return spreading_max(sum, fabs(gap));
-    if constexpr (TERM == TIE) return fabs(gap) == own ? sum + 1 : sum;
+template <Term TERM, class T> __forceinline__ T add_term(T sum, T diff, T own) {
+    if constexpr (TERM == MISMATCH) return sum + (fabs(diff) > 0 ? T(1) : fabs(diff));
+    if constexpr (TERM == ABS_DIFF) return sum + fabs(diff);
+    if constexpr (TERM == SQUARE) return fma(diff, diff, sum);
+    if constexpr (TERM == CUBE) return fma(diff * diff, fabs(diff), sum);
+    if constexpr (TERM == POWER) return sum + power(fabs(diff), own);
+    if constexpr (TERM == LARGEST) return spreading_max(sum, fabs(diff));
+    if constexpr (TERM == TIE) return fabs(diff) == own ? sum + 1 : sum;
 }
 
 template <Term TERM> struct TermTag {
@@ -48,7 +48,7 @@ template <Term TERM> struct TermTag {
 template <Term TERM, class Body> __forceinline__ void with_term(Term term, Body body) {
     if constexpr (TERM != ANY_TERM) body(TermTag<TERM>());
     else if (term == MISMATCH) body(TermTag<MISMATCH>());
-    else if (term == GAP) body(TermTag<GAP>());
+    else if (term == ABS_DIFF) body(TermTag<ABS_DIFF>());
     else if (term == SQUARE) body(TermTag<SQUARE>());
     else if (term == CUBE) body(TermTag<CUBE>());
     else if (term == POWER) body(TermTag<POWER>());
@@ -79,17 +79,17 @@ template <Term TERM, class T> __forceinline__ T finish(T sum, const Norm& norm) 
     return sum;
 }
 
-/// The distance of a pair whose sum overflows or underflows. Measures each gap against the largest.
-__noinline__ inline double careful_distance(Line x, Line y, const Norm& norm) {
+/// The distance of a pair whose sum overflows or underflows. Measures each diff against the largest.
+__noinline__ inline double fallback_distance(Line x, Line y, const Norm& norm) {
     const double p = norm.p;
-    const auto gap = [&](i64 k) { return fabs(x.get<double>(k) - y.get<double>(k)); };
+    const auto diff = [&](i64 k) { return fabs(x.get<double>(k) - y.get<double>(k)); };
     double largest = 0;
-    for (i64 k = 0; k < x.len; k++) largest = spreading_max(largest, gap(k));
+    for (i64 k = 0; k < x.len; k++) largest = spreading_max(largest, diff(k));
     if (largest == 0 || !is_finite(largest) || !is_finite(p)) return largest;
-    // The ratio of two gaps could underflow while its power still counts.
+    // The ratio of two diffs could underflow while its power still counts.
     const double unit = p < 0.5 ? power(largest, p) : 1;
     Sum<double> powers = {};
-    for (i64 k = 0; k < x.len; k++) powers = powers + power(p < 0.5 ? gap(k) : gap(k) / largest, p) / unit;
+    for (i64 k = 0; k < x.len; k++) powers = powers + power(p < 0.5 ? diff(k) : diff(k) / largest, p) / unit;
     const double sum = powers.value();
     if (norm.term == SQUARE && norm.finish == NOTHING) return largest * sum * largest;
     const double factor = p == 1 ? sum : root(sum, p);

@@ -1,10 +1,10 @@
 //! The rows whose differences are taken: the caller's own, or for cosine, copies of length 1.
 
-use crate::runtime::cuda::array::DeviceArray;
+use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{self, Matrix};
 use crate::runtime::cuda::{ARRAYS, Gpu, WARP};
-use crate::{ElementType, Result, View};
+use crate::{ElementType, Result};
 
 sources! {
     UNITS = "distance/cuda/units.cu", ARRAYS;
@@ -19,8 +19,8 @@ struct Units {
 }
 
 impl Units {
-    fn new(side: &View, out: &DeviceArray) -> Result<Self> {
-        let (rows, layout) = (packed::Rows::of(side)?, out.layout());
+    fn new(side: &DeviceView, out: &DeviceArray) -> Result<Self> {
+        let (rows, layout) = (packed::Rows::of(side)?, out.view().layout);
         let out = Matrix::dense(out.address(), layout.element, rows.count, layout.shape[layout.ndim() - 1]);
         Ok(Self { rows, out, whole_squares: 0, gradient: 0 })
     }
@@ -34,18 +34,18 @@ impl Units {
 }
 
 pub struct Rows<'a> {
-    sides: &'a [View<'a>],
+    sides: &'a [DeviceView<'a>],
     /// One for each side, or none, like the next.
     units: Vec<DeviceArray>,
     squares: Vec<DeviceArray>,
 }
 
 impl<'a> Rows<'a> {
-    pub fn given(sides: &'a [View]) -> Self {
+    pub fn given(sides: &'a [DeviceView]) -> Self {
         Self { sides, units: Vec::new(), squares: Vec::new() }
     }
 
-    pub fn units(gpu: &Gpu, sides: &'a [View], real: ElementType, keeps_squares: bool) -> Result<Self> {
+    pub fn units(gpu: &Gpu, sides: &'a [DeviceView], real: ElementType, keeps_squares: bool) -> Result<Self> {
         let mut rows = Self::given(sides);
         for side in sides {
             let mut shape = side.shape.clone();
@@ -65,9 +65,9 @@ impl<'a> Rows<'a> {
     }
 
     /// Of x and y.
-    pub fn views(&self) -> [View<'_>; 2] {
+    pub fn views(&self) -> [DeviceView<'_>; 2] {
         self.both()
-            .map(|side| self.units.get(side).map_or_else(|| self.sides[side].clone(), DeviceArray::layout))
+            .map(|side| self.units.get(side).map_or_else(|| self.sides[side].clone(), DeviceArray::view))
     }
 
     /// For each row of x and of y, its exact sum of squares if it is whole. Null unless they were kept.
@@ -84,7 +84,7 @@ impl<'a> Rows<'a> {
 ///
 /// # Safety
 /// Both arrays have the side's shape, and `of_units` holds `f64`.
-pub unsafe fn project(gpu: &Gpu, side: &View, of_units: &DeviceArray, out: &DeviceArray) -> Result<()> {
+pub unsafe fn project(gpu: &Gpu, side: &DeviceView, of_units: &DeviceArray, out: &DeviceArray) -> Result<()> {
     // SAFETY: passed on.
     unsafe { Units { gradient: of_units.address(), ..Units::new(side, out)? }.run(gpu) }
 }

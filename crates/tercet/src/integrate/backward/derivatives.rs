@@ -7,8 +7,7 @@ use crate::integrate::gaps::{flag_missing, is_present};
 use crate::integrate::lines::LineBatch;
 use crate::integrate::options::{Missing, Mode, Rule};
 use crate::integrate::simpson::{Coefficients, Parabolas, ratios};
-use crate::integrate::steps::Steps;
-use crate::integrate::tile::Tile;
+use crate::integrate::{steps::Steps, tile::Tile};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::simd::{MAX_LANES, dispatch, kept_if};
 

@@ -5,13 +5,11 @@ use std::ops::Range;
 use super::derivatives::{Derivatives, Wrt};
 use crate::Result;
 use crate::integrate::lines::{LineBatch, Lines};
-use crate::integrate::options::Mode;
-use crate::integrate::tile::Tile;
 use crate::integrate::tuning::backward::{TASK, TILE};
+use crate::integrate::{options::Mode, tile::Tile};
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::array::matrix::{Matrix, Rows};
-use crate::runtime::array::reduce::sum;
-use crate::runtime::array::window::Window;
+use crate::runtime::array::{reduce::sum, window::Window};
 use crate::runtime::exec::threads::{ranges, share, share_in_order};
 use crate::runtime::simd::dispatch;
 
@@ -98,11 +96,8 @@ impl<'a> Pass<'a> {
                 let upstream =
                     self.lines.batch(task / segments, width).inputs.upstream.expect("a backward pass");
                 let next = ((task % segments + 1) * segment).min(upstream.columns());
-                add_lines(
-                    upstream.slice_columns(next..upstream.columns().min(next + segment)),
-                    &mut scratch,
-                    sums,
-                );
+                let following = upstream.slice_columns(next..upstream.columns().min(next + segment));
+                add_lines(following, &mut scratch, sums);
             }
         });
         for sums in sums.chunks_exact_mut(segments * width) {

@@ -5,8 +5,7 @@ use super::job::{Integrand, Job, SAMPLES, first_line};
 use crate::integrate::backward::{Destination, Target, Wrt};
 use crate::integrate::operand::{Axes, Operand};
 use crate::integrate::options::{Mode, Variable};
-use crate::runtime::array::batch::Batch;
-use crate::runtime::array::layout::Dims;
+use crate::runtime::array::{batch::Batch, layout::Dims};
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{self, ABSENT, Line};
@@ -41,7 +40,7 @@ impl Gpu<'_> {
         let job = Job::new(self, rule, integral, ElementType::ComplexF64)?;
         let upstream = self.input("upstream", upstream)?;
         let target = Target::new(&job.problem, variable, &upstream)?;
-        let first = (upstream.data as u64).wrapping_add_signed(target.skipped as i64);
+        let first = upstream.address.wrapping_add_signed(target.skipped as i64);
         // SAFETY: the target has this array's layout.
         let upstream = unsafe { target.upstream.clone().at(first) };
         let out = self.result(&target.shape, result)?;
@@ -56,7 +55,7 @@ impl Gpu<'_> {
             return job.refuse_repeat().map(|()| out);
         }
 
-        let (derivatives, mut places) = (self.scratch(&shape, ElementType::F64)?, out.layout());
+        let (derivatives, mut places) = (self.scratch(&shape, ElementType::F64)?, out.view());
         // SAFETY: just made with this shape.
         unsafe { job.fill(&upstream, target.wrt, &shape, &derivatives) }?;
         // A 1-D array lies operand the integrated axis.
@@ -73,8 +72,8 @@ impl Gpu<'_> {
         };
         for &factor in factors {
             // SAFETY: these are places in the gradient, which has one operand the axis for each factor.
-            unsafe { self.sum_to(&derivatives.layout(), factor, &places) }?;
-            places.data = places.data.wrapping_offset(places.strides[axis]);
+            unsafe { self.sum_to(&derivatives.view(), factor, &places) }?;
+            places.address = places.address.wrapping_add_signed(places.strides[axis] as i64);
         }
         job.refuse_repeat().map(|()| out)
     }
@@ -110,11 +109,9 @@ impl Job<'_> {
             strides
         });
         let samples: Dims<isize> = (0..shape.len()).map(|own| (own == axis).into()).collect();
-        let batch = packed::Batch::new(
-            shape,
-            [&y, &x, &mask, &of_adjoints, &samples].map(|strides| (shape, &strides[..])),
-        )?;
-        let out = Line::dense(out.address(), out.view().element(), out.len());
+        let arrays = [&y, &x, &mask, &of_adjoints, &samples].map(|strides| (shape, &strides[..]));
+        let batch = packed::Batch::new(shape, arrays)?;
+        let out = Line::flat(out);
         let task = Derivatives { integrand, batch, adjoints: first_line(&adjoints), wrt: wrt as u64, out };
         // SAFETY: the shapes were checked. A whole integral's one adjoint has no stride, so it serves every panel.
         unsafe { self.gpu.launch(GRADIENT.kernel("integral_gradient"), out.len, &task) }
@@ -139,5 +136,5 @@ impl Job<'_> {
 
 fn operand(array: &DeviceArray, axis: usize) -> Operand<'_, u64> {
     // SAFETY: the array's own layout.
-    unsafe { Axes::of(&array.layout(), axis).at(array.address()) }
+    unsafe { Axes::of(&array.view(), axis).at(array.address()) }
 }

@@ -4,8 +4,7 @@ use num_complex::Complex64;
 
 use crate::integrate::options::{self, Arrays, Missing, Mode, Options};
 use crate::runtime::cuda::Gpu;
-use crate::runtime::cuda::array::DeviceView;
-use crate::runtime::cuda::sums::Scalar;
+use crate::runtime::cuda::{array::DeviceView, sums::Scalar};
 use crate::{Error, Result};
 
 /// One of [`Integral`](crate::Integral)'s four rules.
@@ -114,10 +113,8 @@ impl<'a> DeviceIntegral<'a> {
         for (argument, view) in [("x", x), ("mask", mask), ("dx", &self.dx), ("initial", &self.initial)] {
             let Some(view) = view else { continue };
             if gpu.input(argument, view.clone())?.ndim() > 0 && matches!(argument, "dx" | "initial") {
-                return Err(Error::wrong_type(
-                    argument,
-                    format!("must be one number, not of shape {:?}", view.shape()),
-                ));
+                let problem = format!("must be one number, not of shape {:?}", view.shape());
+                return Err(Error::wrong_type(argument, problem));
             }
         }
         Ok(())
@@ -134,7 +131,6 @@ impl<'a> DeviceIntegral<'a> {
 }
 
 fn scalar(host: Complex64, device: &Option<DeviceView>) -> Scalar {
-    let (data, element) =
-        device.as_ref().map_or((0, 0), |view| (view.layout.data as u64, view.element() as u64));
+    let (data, element) = device.as_ref().map_or((0, 0), |view| (view.address, view.element() as u64));
     Scalar { data, element, value: [host.re, host.im] }
 }

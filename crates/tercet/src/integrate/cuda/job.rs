@@ -51,7 +51,7 @@ impl<'a> Job<'a> {
         let ((rule, mode), step) = (rule.parts(), integral.even_step());
         let problem = Problem::new(arrays.layouts(), options, rule, mode, result)?;
         // SAFETY: each array gets its own layout.
-        let at = |axes: &Axes, view: &DeviceView| unsafe { axes.clone().at(view.layout.data as u64) };
+        let at = |axes: &Axes, view: &DeviceView| unsafe { axes.clone().at(view.address) };
         let mask = problem.mask.as_ref().zip(arrays.mask.as_ref()).map(|(axes, mask)| at(axes, mask));
         let inputs = [Some(at(&problem.y, &arrays.y)), arrays.x.as_ref().map(|x| at(&problem.x, x)), mask];
         let [y, x, mask] = inputs.each_ref().map(|input| input.as_ref().map(first_line).unwrap_or_default());
@@ -91,9 +91,9 @@ impl<'a> Job<'a> {
 
     pub fn refuse_repeat(&self) -> Result<()> {
         match (&self.alarm, self.x) {
-            (Some(alarm), Some(x)) if alarm.wait()?.is_some() => self
-                .gpu
-                .inspect(&x.layout, |copy| operation(|| self.problem.refuse_repeat(Some(&copy), true))),
+            (Some(alarm), Some(x)) if alarm.wait()?.is_some() => {
+                self.gpu.inspect(x, |copy| operation(|| self.problem.refuse_repeat(Some(&copy), true)))
+            }
             _ => Ok(()),
         }
     }
@@ -112,10 +112,8 @@ impl Gpu<'_> {
         integral: &DeviceIntegral,
         result: ElementType,
     ) -> Result<DeviceArray> {
-        require_type(
-            result,
-            &[ElementType::F32, ElementType::F64, ElementType::ComplexF32, ElementType::ComplexF64],
-        )?;
+        use ElementType::{ComplexF32, ComplexF64, F32, F64};
+        require_type(result, &[F32, F64, ComplexF32, ComplexF64])?;
         let job = Job::new(self, rule, integral, result)?;
         let (problem, out) = (&job.problem, self.result(&job.problem.shape, result)?);
         if out.len() == 0 {
@@ -123,7 +121,7 @@ impl Gpu<'_> {
         }
         let wanted =
             if problem.mode == Mode::Cumulative { Wanted::Running(integral.start()) } else { Wanted::Total };
-        let (places, skipped) = problem.along_panels(out.layout().layout);
+        let (places, skipped) = problem.along_panels(out.view().layout);
         // SAFETY: the result's own layout.
         let places = unsafe { places.at(out.address().wrapping_add_signed(skipped as i64)) };
         let [y, x, mask] = job.inputs.each_ref().map(|input| input.as_ref().map_or(ABSENT, Operand::lines));

@@ -6,8 +6,7 @@ use crate::integrate::options::{Missing, Rule};
 use crate::integrate::simpson::{Coefficients, Parabolas};
 use crate::integrate::steps::{Grid, OVERFLOW_SCALE, Steps};
 use crate::integrate::tile::Tile;
-use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::matrix::Rows;
+use crate::runtime::array::{buffer::Scratch, matrix::Rows};
 use crate::runtime::simd::{Lanes, MAX_LANES, Simd, dispatch, kept_if, set_bits};
 
 #[derive(Default)]

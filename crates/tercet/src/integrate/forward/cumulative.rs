@@ -10,12 +10,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use super::areas::Areas;
 use super::dots::MAX_ROUNDINGS;
 use crate::integrate::lines::{LineBatch, Lines};
-use crate::integrate::options::Mode;
-use crate::integrate::tile::Tile;
 use crate::integrate::tuning::cumulative::{ENOUGH_BATCHES, TILE};
-use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::matrix::Rows;
-use crate::runtime::array::window::RowsMut;
+use crate::integrate::{options::Mode, tile::Tile};
+use crate::runtime::array::{buffer::Scratch, matrix::Rows, window::RowsMut};
 use crate::runtime::exec::threads::{lock, ranges, share};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{Real, dispatch, two_sum};
@@ -59,8 +56,8 @@ pub fn fill(lines: &Lines) -> bool {
     share(0..batches * tiles, cycles, |tasks| {
         let mut scan = TileScan::default();
         for task in tasks {
-            let (batch, turn) =
-                (lines.batch(task % batches, width), chains[task % batches].turn(task / batches));
+            let turn = Turn { chain: &chains[task % batches], number: task / batches };
+            let batch = lines.batch(task % batches, width);
             let tile = tile(&batch, task / batches);
             scan.sum_blocks(&batch, &tile);
             turn.take(|carry| scan.take_bases(&batch, &tile, carry));
@@ -88,12 +85,6 @@ struct CarryChain {
 struct Turn<'r> {
     chain: &'r CarryChain,
     number: usize,
-}
-
-impl CarryChain {
-    fn turn(&self, number: usize) -> Turn<'_> {
-        Turn { chain: self, number }
-    }
 }
 
 impl Turn<'_> {
@@ -205,11 +196,8 @@ impl<'a> TileScan<'a> {
             } else {
                 let copy = self.copy.take(tile.len());
                 add_bases(values, &self.bases, tile, RowsMut::over(copy, row_len));
-                out.store(
-                    rows.start,
-                    columns.start,
-                    Rows::new(&copy[skipped * tile.pitch()..], rows.len(), columns.len(), row_len),
-                );
+                let kept = Rows::new(&copy[skipped * tile.pitch()..], rows.len(), columns.len(), row_len);
+                out.store(rows.start, columns.start, kept);
             }
         }
         if let Some(initial) = batch.inputs.initial.filter(|_| tile.panels.start == 0) {

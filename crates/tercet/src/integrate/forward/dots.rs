@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use crate::integrate::options::Rule;
 use crate::integrate::simpson;
-use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::matrix::Rows;
+use crate::runtime::array::{buffer::Scratch, matrix::Rows};
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::simd::{
     CACHE_LINE, Lanes, MAX_LANES, READ_AHEAD, Real, Simd, Vector, dispatch, fold_each, prefetch, two_sum,
@@ -161,11 +160,8 @@ pub fn add_along_own<S: Simd, T: Real>(
         let (y, x) = (y.row(line), x.row(line));
         if rule == Rule::Simpson {
             for start in (samples.start..samples.end.min(last)).step_by(CHAIN) {
-                add_one(
-                    simpson::area::<S, T>(y, x, start..samples.end.min(last).min(start + CHAIN)),
-                    sum,
-                    error,
-                );
+                let panels = start..samples.end.min(last).min(start + CHAIN);
+                add_one(simpson::area::<S, T>(y, x, panels), sum, error);
             }
             continue;
         }
@@ -176,11 +172,8 @@ pub fn add_along_own<S: Simd, T: Real>(
         }
         for start in (samples.start.max(1)..samples.end.min(last)).step_by(CHAIN) {
             let end = samples.end.min(last).min(start + CHAIN);
-            add_one(
-                dot::<S, T, T, true>(&y[start..end], &x[start + 1..=end], &x[start - 1..end - 1]),
-                sum,
-                error,
-            );
+            let area = dot::<S, T, T, true>(&y[start..end], &x[start + 1..=end], &x[start - 1..end - 1]);
+            add_one(area, sum, error);
         }
     }
 }

@@ -84,13 +84,9 @@ impl<'a> Totals<'a> {
     fn areas(&mut self, batch: &LineBatch<'a>, samples: Range<usize>, is_across: bool) -> &[f64] {
         let (lines, rule) = (batch.inputs.y.rows(), batch.rule);
         let mut sum = |scale, sums: &mut Sums| {
-            let segment = Segment {
-                rule,
-                y: batch.inputs.y,
-                grid: Grid { scale, ..batch.grid },
-                samples: samples.clone(),
-                is_f32_result: batch.out.element == ElementType::F32,
-            };
+            let (y, grid) = (batch.inputs.y, Grid { scale, ..batch.grid });
+            let is_f32_result = batch.out.element == ElementType::F32;
+            let segment = Segment { rule, y, grid, samples: samples.clone(), is_f32_result };
             sums.clear(lines);
             match (is_across, batch.inputs.y.element().fits_f32()) {
                 (true, true) => segment.across(&mut self.weights, &mut self.narrow, sums),
@@ -103,9 +99,8 @@ impl<'a> Totals<'a> {
         let (areas, are_finite) = self.sums.finish(lines, rule.divisor());
         if !are_finite {
             sum(OVERFLOW_SCALE, &mut self.rescaled);
-            for (area, &rescaled) in
-                areas.iter_mut().zip(&*self.rescaled.finish(lines, rule.divisor() * OVERFLOW_SCALE).0)
-            {
+            let rescaled = &*self.rescaled.finish(lines, rule.divisor() * OVERFLOW_SCALE).0;
+            for (area, &rescaled) in areas.iter_mut().zip(rescaled) {
                 if !area.is_finite() && !rescaled.is_nan() {
                     *area = rescaled;
                 }

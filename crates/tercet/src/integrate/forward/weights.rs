@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::integrate::options::Rule;
-use crate::integrate::simpson::Parabolas;
 use crate::integrate::steps::{Grid, Steps};
+use crate::integrate::{options::Rule, simpson::Parabolas};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::simd::{MAX_LANES, dispatch};
 

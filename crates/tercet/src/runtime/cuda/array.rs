@@ -1,26 +1,38 @@
 //! Arrays in a GPU's memory, and where that memory comes from.
 
 use std::any::Any;
+use std::marker::PhantomData;
+use std::ops::Deref;
 
 use super::driver::Stream;
 use crate::runtime::array::batch::c_strides;
-use crate::runtime::array::layout::Dims;
-use crate::{ElementType, Result, View};
+use crate::runtime::array::layout::{Dims, Layout};
+use crate::{ElementType, Result};
 
 /// An input array on a GPU, of any [`Element`](crate::Element) type, shape and strides.
 #[derive(Debug, Clone)]
 pub struct DeviceView<'a> {
     pub(super) device: usize,
-    /// The CPU's checks read its layout. Nothing on the host may follow its pointer.
-    pub(crate) layout: View<'a>,
+    pub(crate) address: u64,
+    pub(crate) layout: Layout,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+#[doc(hidden)]
+impl Deref for DeviceView<'_> {
+    type Target = Layout;
+
+    fn deref(&self) -> &Layout {
+        &self.layout
+    }
 }
 
 impl DeviceView<'_> {
     /// Views foreign memory on a device, with `strides` counted in bytes from the first element at `address`.
     ///
     /// # Safety
-    /// As for [`View::from_raw_parts`], until the work that is queued with the view has run. Unlike the CPU, a GPU
-    /// needs each element, or each part of a complex one, aligned to its size.
+    /// As for [`View::from_raw_parts`](crate::View::from_raw_parts), until the work that is queued with the view
+    /// has run. Unlike the CPU, a GPU needs each element, or each part of a complex one, aligned to its size.
     pub unsafe fn from_raw_parts(
         device: usize,
         address: u64,
@@ -28,9 +40,7 @@ impl DeviceView<'_> {
         shape: &[usize],
         strides: &[isize],
     ) -> Self {
-        // SAFETY: passed on, for the device, which alone reads the elements.
-        let layout = unsafe { View::from_raw_parts(address as *const u8, element, shape, strides) };
-        Self { device, layout }
+        Self { device, address, layout: Layout::new(element, shape, strides), borrow: PhantomData }
     }
 
     /// The length of each dimension.
@@ -49,7 +59,7 @@ impl DeviceView<'_> {
 pub struct DeviceArray {
     pub(super) device: usize,
     pub(super) shape: Dims<usize>,
-    pub(super) element: ElementType,
+    pub(crate) element: ElementType,
     pub(super) allocation: Allocation,
 }
 
@@ -71,10 +81,6 @@ impl DeviceArray {
     /// What the [`Allocator`] gave for it.
     pub fn into_allocation(self) -> Allocation {
         self.allocation
-    }
-
-    pub(crate) fn layout(&self) -> View<'_> {
-        self.view().layout
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -136,14 +142,5 @@ impl Drop for Pooled {
     fn drop(&mut self) {
         // SAFETY: views borrow the array, so no later work has its address. A broken context has nothing to free.
         let _ = unsafe { self.0.free(self.1) };
-    }
-}
-
-#[doc(hidden)]
-impl std::ops::Deref for DeviceView<'_> {
-    type Target = crate::runtime::array::layout::Layout;
-
-    fn deref(&self) -> &Self::Target {
-        &self.layout.layout
     }
 }

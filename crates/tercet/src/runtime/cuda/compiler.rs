@@ -86,18 +86,10 @@ impl Program {
         let [text_starts, path_starts] =
             [&texts, &paths].map(|all| all.iter().map(|one| one.as_ptr()).collect::<Vec<_>>());
         let (mut program, count) = (ptr::null_mut(), files.len() as i32);
+        let (texts, paths) = (text_starts.as_ptr(), path_starts.as_ptr());
         // SAFETY: these are C strings, as many as `count` says, and NVRTC copies them.
-        unsafe {
-            sys::nvrtcCreateProgram(
-                &mut program,
-                main.as_ptr(),
-                ptr::null(),
-                count,
-                text_starts.as_ptr(),
-                path_starts.as_ptr(),
-            )
-        }
-        .result()?;
+        unsafe { sys::nvrtcCreateProgram(&mut program, main.as_ptr(), ptr::null(), count, texts, paths) }
+            .result()?;
         Ok(Self(program))
     }
 
@@ -136,10 +128,8 @@ impl Program {
 
     fn dump(&self, folder: &Path, name: &str, cubin: &[u8]) -> std::io::Result<()> {
         let path = folder.join(name.replace(['<', ','], "-").replace('>', ""));
-        fs::write(
-            path.with_extension("ptx"),
-            plain_text(self.output(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX)),
-        )?;
+        let ptx = plain_text(self.output(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX));
+        fs::write(path.with_extension("ptx"), ptx)?;
         fs::write(path.with_extension("log"), self.log())?;
         fs::write(path.with_extension("cubin"), cubin)
     }

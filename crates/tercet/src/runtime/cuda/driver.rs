@@ -21,7 +21,7 @@ pub struct Device {
     pub multiprocessors: usize,
     pub memory: usize,
     architecture: usize,
-    most_blocks: usize,
+    max_blocks: usize,
     context: usize,
     functions: Mutex<HashMap<String, usize>>,
 }
@@ -32,6 +32,8 @@ pub struct Stream {
     pub device: &'static Device,
     pub handle: usize,
 }
+
+type Outcome<T> = std::result::Result<T, DriverError>;
 
 fn failure(action: &str, error: DriverError) -> Error {
     let cause = error.error_string().map_or("".into(), CStr::to_string_lossy);
@@ -77,7 +79,7 @@ impl Device {
         Ok(opened[opened.len() - 1])
     }
 
-    fn open(ordinal: usize, device: sys::CUdevice) -> std::result::Result<Self, DriverError> {
+    fn open(ordinal: usize, device: sys::CUdevice) -> Outcome<Self> {
         // SAFETY: the driver gave this device.
         unsafe {
             let get =
@@ -88,7 +90,7 @@ impl Device {
                 memory: result::device::total_mem(device)?,
                 architecture: 10 * get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                     + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-                most_blocks: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                max_blocks: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
                 context: result::primary_ctx::retain(device)? as usize,
                 functions: Mutex::default(),
             })
@@ -96,10 +98,7 @@ impl Device {
     }
 
     /// Leaves the calling thread's current context as it was.
-    fn enter<R>(
-        &self,
-        calls: impl FnOnce() -> std::result::Result<R, DriverError>,
-    ) -> std::result::Result<R, DriverError> {
+    fn enter<R>(&self, calls: impl FnOnce() -> Outcome<R>) -> Outcome<R> {
         // SAFETY: the context is never released.
         unsafe { sys::cuCtxPushCurrent_v2(self.context as sys::CUcontext) }.result()?;
         let outcome = calls();
@@ -125,11 +124,7 @@ impl Device {
 }
 
 impl Stream {
-    fn run<R>(
-        self,
-        action: &str,
-        calls: impl FnOnce(sys::CUstream) -> std::result::Result<R, DriverError>,
-    ) -> Result<R> {
+    fn run<R>(self, action: &str, calls: impl FnOnce(sys::CUstream) -> Outcome<R>) -> Result<R> {
         self.device.enter(|| calls(self.handle as sys::CUstream)).map_err(|error| failure(action, error))
     }
 
@@ -148,7 +143,7 @@ impl Stream {
             return Ok(());
         }
         let function = self.device.function(kernel, size_of::<A>())?;
-        let (grid, block) = ((blocks.min(self.device.most_blocks) as u32, 1, 1), (threads as u32, 1, 1));
+        let (grid, block) = ((blocks.min(self.device.max_blocks) as u32, 1, 1), (threads as u32, 1, 1));
         let mut pointers = [ptr::from_ref(arguments).cast::<c_void>().cast_mut()];
         // SAFETY: passed on. The driver copies the arguments before it returns.
         self.run("launch a kernel", |stream| unsafe {

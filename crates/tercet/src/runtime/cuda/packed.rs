@@ -1,7 +1,8 @@
 //! The structs of `arrays.cuh`, which kernels' arguments are made of. Every field has eight bytes.
 
+use super::array::{DeviceArray, DeviceView};
 use crate::runtime::array::batch;
-use crate::{ElementType, Error, Result, View};
+use crate::{ElementType, Error, Result};
 
 const MAX_AXES: usize = 16;
 
@@ -59,9 +60,14 @@ impl Line {
         Self::new(data, element, len, element.size() as isize)
     }
 
+    /// All of an array, in C order.
+    pub fn flat(array: &DeviceArray) -> Self {
+        Self::dense(array.address(), array.element, array.len())
+    }
+
     /// The line from the array's first element.
-    pub fn along(view: &View, axis: usize) -> Self {
-        Self::new(view.data as u64, view.element, view.shape[axis], view.strides[axis])
+    pub fn along(view: &DeviceView, axis: usize) -> Self {
+        Self::new(view.address, view.element, view.shape[axis], view.strides[axis])
     }
 
     pub fn part(self, start: usize, len: usize) -> Self {
@@ -79,31 +85,20 @@ pub struct Matrix {
 
 impl Matrix {
     /// The last two axes.
-    pub fn last(view: &View) -> Self {
-        let axis = view.ndim() - 2;
-        Self {
-            first_row: Line::along(view, axis + 1),
-            rows: view.shape[axis],
-            row_stride: view.strides[axis],
-        }
+    pub fn last(view: &DeviceView) -> Self {
+        let (axis, first_row) = (view.ndim() - 2, Line::along(view, view.ndim() - 1));
+        Self { first_row, rows: view.shape[axis], row_stride: view.strides[axis] }
     }
 
     /// In C order.
     pub fn dense(data: u64, element: ElementType, rows: usize, columns: usize) -> Self {
-        Self {
-            first_row: Line::dense(data, element, columns),
-            rows,
-            row_stride: (columns * element.size()) as isize,
-        }
+        let row_stride = (columns * element.size()) as isize;
+        Self { first_row: Line::dense(data, element, columns), rows, row_stride }
     }
 
     pub fn transposed(self) -> Self {
-        let Self { first_row, rows, row_stride } = self;
-        Self {
-            first_row: Line { len: rows, stride: row_stride, ..first_row },
-            rows: first_row.len,
-            row_stride: first_row.stride,
-        }
+        let first_row = Line { len: self.rows, stride: self.row_stride, ..self.first_row };
+        Self { first_row, rows: self.first_row.len, row_stride: self.first_row.stride }
     }
 
     pub fn slice_rows(self, rows: &std::ops::Range<usize>) -> Self {
@@ -121,14 +116,14 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn of(view: &View) -> Result<Self> {
+    pub fn of(view: &DeviceView) -> Result<Self> {
         let (first, leading) = (Line::along(view, view.ndim() - 1), leading(view, 1));
         Ok(Self { first, count: leading.0.iter().product(), batch: Batch::new(leading.0, [leading])? })
     }
 }
 
 /// The lengths and strides of all but the last `own` axes.
-pub fn leading<'v>(view: &'v View, own: usize) -> (&'v [usize], &'v [isize]) {
+pub fn leading<'v>(view: &'v DeviceView, own: usize) -> (&'v [usize], &'v [isize]) {
     (&view.shape[..view.ndim() - own], &view.strides)
 }
 

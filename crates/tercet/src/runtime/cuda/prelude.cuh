@@ -17,10 +17,10 @@ constexpr u64 NONE = ~0ull;
 
 template <class T> struct Limits;
 template <> struct Limits<float> {
-    static constexpr float MIN_NORMAL = 0x1p-126f, MOST = 0x1.fffffep127f;
+    static constexpr float MIN_NORMAL = 0x1p-126f, MAX = 0x1.fffffep127f;
 };
 template <> struct Limits<double> {
-    static constexpr double MIN_NORMAL = 0x1p-1022, MOST = 0x1.fffffffffffffp1023;
+    static constexpr double MIN_NORMAL = 0x1p-1022, MAX = 0x1.fffffffffffffp1023;
 };
 
 inline u64 bits_of(double value) { return u64(__double_as_longlong(value)); }
@@ -31,7 +31,7 @@ inline float infinity() { return from_bits(0x7f800000u); }
 inline float not_a_number() { return from_bits(0x7fc00000u); }
 
 template <class T> inline bool is_nan(T value) { return value != value; }
-template <class T> inline bool is_finite(T value) { return fabs(value) <= Limits<T>::MOST; }
+template <class T> inline bool is_finite(T value) { return fabs(value) <= Limits<T>::MAX; }
 template <class T> inline T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> inline T greater(T a, T b) { return b > a ? b : a; }
 template <class T> inline T ceil_div(T a, T b) { return (a + b - 1) / b; }
@@ -40,9 +40,9 @@ template <class T> inline T ceil_div(T a, T b) { return (a + b - 1) / b; }
 template <class T> inline T spreading_max(T a, T b) { return b > a || is_nan(b) ? b : a; }
 #if __CUDA_ARCH__ >= 800
 template <> inline float spreading_max(float a, float b) {
-    float most;
-    asm("max.NaN.f32 %0, %1, %2;" : "=f"(most) : "f"(a), "f"(b));
-    return most;
+    float larger;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));
+    return larger;
 }
 #endif
 

@@ -26,7 +26,7 @@ struct Selection {
     /// This launch takes the columns from `start`, which begins a segment, to `end`.
     i64 start, end, segment_len;
     /// With more entries than this, all but a run's are dropped.
-    i64 most_kept;
+    i64 max_kept;
 };
 
 template <class Source> struct SelectionOf {
@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(THREADS) select_runs(const __grid_constant__ S
                 if (!(entry < limit)) return;
                 const int place = atomicAdd(&count, 1);
                 entries[place] = entry;
-                is_due |= place >= selection.most_kept;
+                is_due |= place >= selection.max_kept;
             };
             if (first + 2 * threadIdx.x < end) source.offer(first + 2 * threadIdx.x, end, limit.key, admit);
             if (!__syncthreads_or(is_due)) continue;

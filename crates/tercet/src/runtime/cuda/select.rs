@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::array::DeviceArray;
 use super::compiler::{Kernel, sources};
-use super::{ARRAYS, Gpu, THREADS, WARP};
+use super::gpu::{ARRAYS, Gpu, THREADS, WARP};
 use crate::{ElementType, Result};
 
 sources! {
@@ -21,23 +21,19 @@ pub struct Plan {
     columns: usize,
     k: usize,
     pub segment_len: usize,
-    most_kept: usize,
+    max_kept: usize,
 }
 
 impl Plan {
     /// `k` is from 1 to `columns`.
     pub fn new(gpu: &Gpu, rows: usize, columns: usize, k: usize) -> Self {
         if k > SORTED / 4 {
-            return Self { columns, k, segment_len: SORTED, most_kept: SORTED };
+            return Self { columns, k, segment_len: SORTED, max_kept: SORTED };
         }
         // The longer a segment, the fewer of its keys pass the limit.
         let share = rows.saturating_mul(columns) / (16 * gpu.multiprocessors());
-        Self {
-            columns,
-            k,
-            segment_len: share.clamp(2 * SORTED, 1 << 16).next_power_of_two(),
-            most_kept: (2 * k).max(32),
-        }
+        let segment_len = share.clamp(2 * SORTED, 1 << 16).next_power_of_two();
+        Self { columns, k, segment_len, max_kept: (2 * k).max(32) }
     }
 
     /// The number and length of a row's runs, at first and after each merge.
@@ -68,9 +64,9 @@ pub struct Selection<'g> {
 }
 
 impl<'g> Selection<'g> {
-    pub fn new(gpu: &'g Gpu, plan: Plan, most_rows: usize) -> Result<Self> {
+    pub fn new(gpu: &'g Gpu, plan: Plan, max_rows: usize) -> Result<Self> {
         let halves = plan.stages().take(2).count();
-        let runs = gpu.scratch(&[halves, most_rows, plan.row_entries(), 2], ElementType::U64)?;
+        let runs = gpu.scratch(&[halves, max_rows, plan.row_entries(), 2], ElementType::U64)?;
         Ok(Self { gpu, plan, spare: (runs.len() / halves * size_of::<u64>()) as u64, runs })
     }
 
@@ -93,23 +89,14 @@ impl<'g> Selection<'g> {
             run_len: usize,
             columns: [usize; 2],
             segment_len: usize,
-            most_kept: usize,
+            max_kept: usize,
             source: A,
         }
-        let Plan { segment_len, most_kept, .. } = self.plan;
+        let Plan { segment_len, max_kept, .. } = self.plan;
         let (run_count, run_len) = self.plan.stages().next().expect("a first stage");
         let (blocks, threads) = (rows * columns.len().div_ceil(segment_len), columns.len().div_ceil(2));
-        let columns = [columns.start, columns.end];
-        let task = SelectionOf {
-            runs: self.runs.address(),
-            rows,
-            run_count,
-            run_len,
-            columns,
-            segment_len,
-            most_kept,
-            source,
-        };
+        let (runs, columns) = (self.runs.address(), [columns.start, columns.end]);
+        let task = SelectionOf { runs, rows, run_count, run_len, columns, segment_len, max_kept, source };
         // SAFETY: passed on.
         unsafe { self.gpu.launch_blocks(kernel, blocks, threads.min(THREADS).next_multiple_of(WARP), &task) }
     }

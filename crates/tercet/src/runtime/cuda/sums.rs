@@ -1,10 +1,11 @@
 //! Plans the sums of `sums.cuh`. The segments' own sums are the terms of another sweep, until one is left.
 
+use super::array::DeviceView;
 use super::compiler::{Source, sources};
+use super::gpu::{ARRAYS, Gpu, WARP};
 use super::packed::{self, ABSENT, Line};
-use super::{ARRAYS, Gpu, WARP};
 use crate::runtime::array::batch::Batch;
-use crate::{ElementType, Result, View};
+use crate::{ElementType, Result};
 
 sources! {
     pub SUMS = "runtime/cuda/sums.cuh", ARRAYS;
@@ -46,12 +47,8 @@ pub struct Values {
 
 impl Terms<Values> {
     pub fn values(first: Line, factor: f64) -> Self {
-        Self {
-            source: &SUMS,
-            name: "Values<double>",
-            is_complex: false,
-            arguments: Values { first, are_sums: 0, factor },
-        }
+        let arguments = Values { first, are_sums: 0, factor };
+        Self { source: &SUMS, name: "Values<double>", is_complex: false, arguments }
     }
 }
 
@@ -157,10 +154,8 @@ impl Gpu<'_> {
             (sweep.has_initial, sweep.initial) = (1, initial);
         }
         if sweep.segments == 1 {
-            return launch(
-                if matches!(wanted, Wanted::Total) { "total_sums" } else { "running_sums" },
-                sweep,
-            );
+            let kernel = if matches!(wanted, Wanted::Total) { "total_sums" } else { "running_sums" };
+            return launch(kernel, sweep);
         }
 
         let (name, words) = if terms.is_complex { ("Values<Complex>", 4) } else { ("Values<double>", 2) };
@@ -168,12 +163,8 @@ impl Gpu<'_> {
         launch("total_sums", Sweep { wide_out: partials.address(), ..sweep })?;
         let segments = lines.of_segments(sweep.segments, words * size_of::<f64>());
         let first = Line::new(partials.address(), ElementType::F64, segments.len, segments.stride);
-        let sums = Terms {
-            source: &SUMS,
-            name,
-            is_complex: terms.is_complex,
-            arguments: Values { first, are_sums: 1, factor: 1.0 },
-        };
+        let arguments = Values { first, are_sums: 1, factor: 1.0 };
+        let sums = Terms { source: &SUMS, name, is_complex: terms.is_complex, arguments };
         if matches!(wanted, Wanted::Total) {
             // SAFETY: the segments' sums, and the caller's room.
             return unsafe { self.sweep(sums, &segments, wanted, out, wide_out) };
@@ -186,36 +177,30 @@ impl Gpu<'_> {
     /// Writes `factor` times the sum of `input` over the axes along which `out` broadcasts to it.
     ///
     /// # Safety
-    /// Both are on the device, and `out` is writable.
-    pub(crate) unsafe fn sum_to(&self, input: &View, factor: f64, out: &View) -> Result<()> {
+    /// `out` is writable.
+    pub(crate) unsafe fn sum_to(&self, input: &DeviceView, factor: f64, out: &DeviceView) -> Result<()> {
         let extra = input.ndim() - out.ndim();
         let is_summed =
             |&axis: &usize| input.shape[axis] != 1 && (axis < extra || out.shape[axis - extra] == 1);
         let mut summed = (0..input.ndim()).filter(is_summed);
         let (axis, mut shape) = (summed.next(), input.shape.clone());
         let first =
-            axis.map_or(Line::new(input.data as u64, input.element, 1, 0), |axis| Line::along(input, axis));
+            axis.map_or(Line::new(input.address, input.element, 1, 0), |axis| Line::along(input, axis));
         axis.into_iter().for_each(|axis| shape[axis] = 1);
-        let sum_into = |out: &View, factor| {
+        let sum_into = |out: &DeviceView, factor| {
             let places =
                 Batch::new(&shape, [(&shape, &input.strides), ABSENT, ABSENT, (&out.shape, &out.strides)]);
             let lines = Lines { places, len: first.len, stride: first.stride };
+            let out = Line::new(out.address, out.element, 1, 0);
             // SAFETY: the batch was built from both arrays' other axes.
-            unsafe {
-                self.sum(
-                    Terms::values(first, factor),
-                    &lines,
-                    Wanted::Total,
-                    Line::new(out.data as u64, out.element, 1, 0),
-                )
-            }
+            unsafe { self.sum(Terms::values(first, factor), &lines, Wanted::Total, out) }
         };
         if summed.next().is_none() {
             return sum_into(out, factor);
         }
         let partial = self.scratch(&shape, ElementType::F64)?;
-        sum_into(&partial.layout(), 1.0)?;
+        sum_into(&partial.view(), 1.0)?;
         // SAFETY: passed on.
-        unsafe { self.sum_to(&partial.layout(), factor, out) }
+        unsafe { self.sum_to(&partial.view(), factor, out) }
     }
 }

@@ -23,15 +23,15 @@ template <class T> __global__ void __launch_bounds__(MAX_THREADS, 1) pick_tokens
     __shared__ Histogram histogram;
     __shared__ u64 token;
     __shared__ bool is_final;
-    const auto most = [](T a, T b) { return spreading_max(a, b); };
+    const auto larger = [](T a, T b) { return spreading_max(a, b); };
     for (i64 row = blockIdx.x; row < task.draws.rows.count; row += gridDim.x) {
         __syncthreads();
         if (threadIdx.x == 0) token = NONE;
         Tokens<T> tokens(task.draws.rows.row(row));
         const i64 len = tokens.logits.len;
         T own_largest = -infinity();
-        tokens.pass([&](T logit, i64, int) { own_largest = most(own_largest, logit); });
-        const T largest = block_fold(warp_fold(own_largest, most), maxima, most);
+        tokens.pass([&](T logit, i64, int) { own_largest = larger(own_largest, logit); });
+        const T largest = block_fold(warp_fold(own_largest, larger), maxima, larger);
 
         const double temperature = task.temperature.real(row), top_p = task.top_p.real(row), min_p = task.min_p.real(row);
         const u64 k = task.top_k.is_negative(row) ? 0 : task.top_k.whole(row);
@@ -56,7 +56,7 @@ template <class T> __global__ void __launch_bounds__(MAX_THREADS, 1) pick_tokens
         // The candidates are the tokens before this place.
         Ranked<T> last = {T(-infinity()), 0};
         if (k > 0 && k < u64(len)) last = after_top_k(tokens, k, lower_bound(own_largest, k, bounds), histogram);
-        const float rate = fmin(fmax(float(0x1.71547652b82fep0 / temperature), Limits<float>::MIN_NORMAL), Limits<float>::MOST);
+        const float rate = fmin(fmax(float(0x1.71547652b82fep0 / temperature), Limits<float>::MIN_NORMAL), Limits<float>::MAX);
         const auto mass = [&](T logit) { return mass_of(float(logit - largest), rate); };
         // Only the first warp keeps these.
         double whole = 0;

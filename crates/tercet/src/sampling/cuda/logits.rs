@@ -7,8 +7,7 @@ use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::{Gpu, WARP, is_narrow_float, real_name};
 use crate::sampling::logits::options::SampleLogits;
 use crate::sampling::logits::token::TokenSampler;
-use crate::sampling::philox::Purpose;
-use crate::sampling::rows::Input;
+use crate::sampling::{philox::Purpose, rows::split_rows};
 use crate::{ElementType, Error, Result};
 
 sources! {
@@ -20,6 +19,7 @@ sources! {
 const MAX_THREADS: usize = 1024;
 /// With more, the masses of one of a row's 1024 chunks could overflow.
 const MAX_TOKENS: usize = 1 << 33;
+const _: () = assert!(((MAX_TOKENS / 1024) as u64).checked_mul(1 << 40).is_some());
 
 #[repr(C)]
 struct Logits {
@@ -36,14 +36,13 @@ impl Gpu<'_> {
         logits: impl Into<DeviceView<'v>>,
         on_device: &DeviceOptions,
     ) -> Result<DeviceArray> {
-        let input = Input::new(self.input("logits", logits)?, "logits")?;
-        let (rows, tokens, seed) =
-            (input.leading_shape(), input.categories, options.checked_seed(input.rows())?);
+        let input = self.input("logits", logits)?;
+        let (&tokens, rows) = split_rows(&input, "logits")?;
+        let row_count = rows.iter().product();
+        let seed = options.checked_seed(row_count)?;
         if tokens > MAX_TOKENS {
-            return Err(Error::value(
-                "logits",
-                format!("has {tokens} tokens, too many for a GPU; move the data to the CPU"),
-            ));
+            let problem = format!("has {tokens} tokens, too many for a GPU; move the data to the CPU");
+            return Err(Error::value("logits", problem));
         }
         let (alarm, mut settings) = (self.alarm("sample_logits")?, Settings::new(self));
         let stream = [
@@ -52,22 +51,19 @@ impl Gpu<'_> {
             settings.pack("first_row", options.first_row.into(), &on_device.first_row, &[])?,
         ];
         let filters = settings.pack_filters(options, on_device, rows)?;
-        let out = self.result(input.leading_shape(), ElementType::I64)?;
-        let task = Logits {
-            draws: Draws::new(&input, stream, Purpose::Logits, &alarm)?,
-            filters,
-            out: out.address(),
-        };
-        let name = format!("pick_tokens<{}>", real_name(is_narrow_float(input.view.element)));
+        let out = self.result(rows, ElementType::I64)?;
+        let draws = Draws::new(&input, stream, Purpose::Logits, &alarm)?;
+        let task = Logits { draws, filters, out: out.address() };
+        let name = format!("pick_tokens<{}>", real_name(is_narrow_float(input.element)));
         let threads = tokens.div_ceil(32).clamp(1, MAX_THREADS).next_multiple_of(WARP);
         // SAFETY: `out` and each option have a value for each row.
-        unsafe { self.launch_blocks(LOGITS.kernel(&name), input.rows(), threads, &task) }?;
+        unsafe { self.launch_blocks(LOGITS.kernel(&name), row_count, threads, &task) }?;
 
         let Some(refused) = alarm.wait()? else { return Ok(out) };
         on_device.check_stream(self)?;
-        on_device.check_filters(self, input.rows())?;
+        on_device.check_filters(self, row_count)?;
         let greedy = SampleLogits::new().temperature(0.0).filters(0);
-        Err(row_error(self, &input, refused, |_, row| {
+        Err(row_error(self, "logits", &input, refused, |_, row| {
             TokenSampler::<f64>::default().draw(row, greedy, |_| 0).map(drop)
         }))
     }

@@ -13,7 +13,7 @@ use crate::sampling::multinomial::job::{Job, require_room};
 use crate::sampling::multinomial::options::Multinomial;
 use crate::sampling::multinomial::without_replacement::SmallestKeys;
 use crate::sampling::philox::{Stream, seed_or_fresh};
-use crate::sampling::rows::Input;
+use crate::sampling::rows::split_rows;
 use crate::{ElementType, Result};
 
 sources! {
@@ -35,9 +35,11 @@ impl Gpu<'_> {
     ) -> Result<DeviceArray> {
         require_type(index, &[ElementType::I32, ElementType::I64])?;
         on_device.refuse_filters()?;
-        let input = Input::new(self.input("input", input)?, "input")?;
+        let input = self.input("input", input)?;
+        let (&categories, leading) = split_rows(&input, "input")?;
+        let rows = leading.iter().product();
         if index == ElementType::I32 {
-            require_room::<i32>("input", input.categories)?;
+            require_room::<i32>("input", categories)?;
         }
         let (alarm, mut settings) = (self.alarm("multinomial")?, Settings::new(self));
         let stream = [
@@ -45,24 +47,24 @@ impl Gpu<'_> {
             settings.pack("step", options.step.into(), &on_device.step, &[])?,
             settings.pack("first_row", options.first_row.into(), &on_device.first_row, &[])?,
         ];
-        if options.lacks_categories(input.rows(), input.categories) {
-            return Err(row_error(self, &input, 0, |_, row| options.refuse_categories(row)));
+        if options.lacks_categories(rows, categories) {
+            return Err(row_error(self, "input", &input, 0, |_, row| options.refuse_categories(row)));
         }
 
-        let (count, out) = (options.num_samples, self.result(&options.result_shape(&input.view), index)?);
+        let (count, out) = (options.num_samples, self.result(&options.result_shape(&input), index)?);
         let draws = Draws::new(&input, stream, options.purpose(), &alarm)?;
-        let rows = Matrix::dense(out.address(), index, input.rows(), count);
+        let rows = Matrix::dense(out.address(), index, rows, count);
         // SAFETY: these are the rows of `out`.
         unsafe {
             if options.replacement || out.len() == 0 {
-                self.invert(draws, rows, is_narrow_float(input.view.element))?;
+                self.invert(draws, rows, is_narrow_float(input.element))?;
             } else {
                 self.select_keys(draws, rows)?;
             }
         }
         let Some(refused) = alarm.wait()? else { return Ok(out) };
         on_device.check_stream(self)?;
-        Err(row_error(self, &input, refused, |input, row| {
+        Err(row_error(self, "input", &input, refused, |input, row| {
             row.check_weights()?;
             let job = Job { input, count, stream: Stream::new(0, 0, options.purpose()), first_row: 0 };
             if options.replacement || count == 0 {
@@ -93,14 +95,8 @@ impl Gpu<'_> {
         let (ends, scales) = (sums.address(), sums.address() + (rows * blocks * size_of::<f64>()) as u64);
         let has_table = count >= (categories / CATEGORIES_PER_DRAW).max(BLOCK);
         let table = has_table.then(|| self.scratch(&[rows, categories], ElementType::F64)).transpose()?;
-        let task = Inversion {
-            draws,
-            blocks,
-            ends,
-            scales,
-            table: table.as_ref().map_or(0, DeviceArray::address),
-            out,
-        };
+        let table_address = table.as_ref().map_or(0, DeviceArray::address);
+        let task = Inversion { draws, blocks, ends, scales, table: table_address, out };
         let real = real_name(is_single);
         for (name, threads) in [
             (format!("block_masses<{real}>"), 4 * rows * blocks),
@@ -133,21 +129,12 @@ impl Gpu<'_> {
         let selection = Selection::new(self, plan, max_rows)?;
         for rows in ranges(out.rows, max_rows) {
             let out = out.first_row.part(rows.start * count, rows.len() * count);
+            let (kernel, first_row) = (WITHOUT_REPLACEMENT.kernel("select_runs<Keys>"), rows.start);
             // SAFETY: the selection has room for these rows, and `out` is their part of the caller's.
             unsafe {
-                selection.take(
-                    WITHOUT_REPLACEMENT.kernel("select_runs<Keys>"),
-                    Keys(draws, rows.start),
-                    rows.len(),
-                    0..categories,
-                )?;
-                let task = Selected {
-                    best: selection.merge(rows.len())?,
-                    out,
-                    first_row: rows.start,
-                    count,
-                    refused: draws.refused,
-                };
+                selection.take(kernel, Keys(draws, first_row), rows.len(), 0..categories)?;
+                let best = selection.merge(rows.len())?;
+                let task = Selected { best, out, first_row, count, refused: draws.refused };
                 self.launch(WITHOUT_REPLACEMENT.kernel("unpack_draws"), out.len, &task)?;
             }
         }

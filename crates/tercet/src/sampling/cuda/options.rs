@@ -98,7 +98,7 @@ impl<'a> Settings<'a> {
             return Err(Error::wrong_type(argument, format!("must be an integer, not {}", view.element)));
         }
         if view.ndim() == 0 {
-            return Ok(Setting { values: Line::new(view.data as u64, view.element, 0, 0), bits: 0 });
+            return Ok(Setting { values: Line::new(view.address, view.element, 0, 0), bits: 0 });
         }
         view.require_shape(argument, rows)?;
         Ok(if view.ndim() == 1 {
@@ -123,7 +123,7 @@ impl<'a> Settings<'a> {
     }
 
     fn keep(&mut self, copy: DeviceArray) -> Setting {
-        let values = Line::dense(copy.address(), copy.view().element(), copy.len());
+        let values = Line::flat(&copy);
         self.copies.push(copy);
         Setting { values, bits: 0 }
     }
@@ -146,7 +146,7 @@ impl Fetched {
             view.as_matrix().copy_to(&mut values, len);
             Ok(Self { values, is_per_row })
         };
-        option.as_ref().map(|view| gpu.inspect(&view.layout, copy)).transpose()
+        option.as_ref().map(|view| gpu.inspect(view, copy)).transpose()
     }
 
     fn per_row(&self) -> PerRow<'_, f64> {
@@ -188,10 +188,8 @@ impl DeviceOptions<'_> {
             let Some(Fetched { values, is_per_row }) = Fetched::from(gpu, option)? else { continue };
             if let Some(row) = values.iter().position(|&value| value < 0.0) {
                 let place = if is_per_row { format!(" in row {row}") } else { String::new() };
-                return Err(Error::value(
-                    argument,
-                    format!("must be from 0 to 2**64 - 1, not {}{place}", values[row]),
-                ));
+                let problem = format!("must be from 0 to 2**64 - 1, not {}{place}", values[row]);
+                return Err(Error::value(argument, problem));
             }
         }
         Ok(())

@@ -67,4 +67,4 @@ struct Stream {
 
 inline double uniform(u64 bits) { return from_bits(bits | bits_of(1.0)) - 1; }
 
-template <class T> inline bool is_weight(T value) { return value >= 0 && value <= Limits<T>::MOST; }
+template <class T> inline bool is_weight(T value) { return value >= 0 && value <= Limits<T>::MAX; }

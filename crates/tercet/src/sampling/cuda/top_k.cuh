@@ -26,9 +26,9 @@ template <class T> inline T lower_bound(T own, u64 k, T* room) {
     int ahead = 0;
 #pragma unroll 1
     for (int source = 0; source < WARP; source++) ahead += from_lane(own, source) > own;
-    const auto least = [](T a, T b) { return lesser(a, b); };
+    const auto smaller = [](T a, T b) { return lesser(a, b); };
     const T reached = rank >= WARP ? T(-infinity()) : u64(ahead) <= rank ? own : T(infinity());
-    return block_fold(warp_fold(reached, least), room, least);
+    return block_fold(warp_fold(reached, smaller), room, smaller);
 }
 
 /// Only tokens that reach `bound` are counted.

@@ -4,8 +4,7 @@
 use super::masses::Ranked;
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
-use crate::runtime::exec::threads::ranges;
-use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::exec::{threads::ranges, watch::checkpoint};
 use crate::runtime::simd::{Bundle, Lanes, Real, Vector, dispatch, set_bits};
 use crate::sampling::rows::Row;
 

@@ -7,8 +7,7 @@ use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::{ranges, share};
 use crate::runtime::simd::{Lanes, Real, Simd, Vector, dispatch};
-use crate::sampling::rows::Row;
-use crate::sampling::tuning::TASK_BLOCKS;
+use crate::sampling::{rows::Row, tuning::TASK_BLOCKS};
 
 /// The categories in a block, and the interleaved sums that make its mass.
 pub const BLOCK: usize = 256;

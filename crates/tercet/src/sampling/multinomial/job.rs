@@ -1,7 +1,6 @@
 //! One checked call, and the type of its result.
 
-use crate::sampling::philox::Stream;
-use crate::sampling::rows::Input;
+use crate::sampling::{philox::Stream, rows::Input};
 use crate::{Error, Result};
 
 pub struct Job<'a> {

@@ -2,8 +2,7 @@
 
 use crate::Result;
 use crate::runtime::array::layout::{Dims, Layout};
-use crate::sampling::philox::Purpose;
-use crate::sampling::rows::Row;
+use crate::sampling::{philox::Purpose, rows::Row};
 
 /// Draws categories in proportion to their weights. The default is **with** replacement.
 ///

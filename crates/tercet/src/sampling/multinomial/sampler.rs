@@ -11,9 +11,8 @@ use crate::runtime::array::layout::Dims;
 use crate::runtime::exec::operation;
 use crate::runtime::exec::threads::{allowed, share, try_share};
 use crate::runtime::simd::Real;
-use crate::sampling::philox::Stream;
-use crate::sampling::rows::Input;
 use crate::sampling::tuning::{TASK_CYCLES, table};
+use crate::sampling::{philox::Stream, rows::Input};
 use crate::{Result, View};
 
 /// Weights, ready for many calls of [`Multinomial::draw_from`](crate::Multinomial::draw_from). It may be
@@ -53,11 +52,8 @@ impl WeightedSampler {
                 (weights.shape.clone(), Input::new(weights, "weights")?, Vec::new());
             buffer::reserve(&mut tables, input.rows())?;
             tables.resize_with(input.rows(), Table::default);
-            if input.fits_f32() {
-                build::<f32>(&input, &mut tables)
-            } else {
-                build::<f64>(&input, &mut tables)
-            }?;
+            let build = if input.fits_f32() { build::<f32> } else { build::<f64> };
+            build(&input, &mut tables)?;
             Ok(Self { shape, tables })
         })
     }

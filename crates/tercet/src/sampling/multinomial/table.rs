@@ -10,9 +10,8 @@ use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::{ranges, share};
 use crate::runtime::simd::{Baseline, Lanes, MAX_LANES, Real, Simd, cold_path, dispatch, prefetch};
 use crate::sampling::philox::{BATCH, Stream};
-use crate::sampling::rows::Row;
-use crate::sampling::tuning::TASK_BLOCKS;
 use crate::sampling::tuning::table::{DRAW_CYCLES, FINE, GROUP, MAX_CACHED, TASK};
+use crate::sampling::{rows::Row, tuning::TASK_BLOCKS};
 
 const _: () = assert!(GROUP.is_multiple_of(BATCH) && TASK.is_multiple_of(2), "as `Stream::fill` needs");
 

@@ -10,9 +10,7 @@ use crate::Result;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::exec::threads::{ranges, share, try_share};
 use crate::runtime::simd::Real;
-use crate::sampling::philox::BATCH;
-use crate::sampling::rows::Input;
-use crate::sampling::tuning::table;
+use crate::sampling::{philox::BATCH, rows::Input, tuning::table};
 
 pub fn draw<T: Real, I: Index>(job: &Job, out: &mut [MaybeUninit<I>]) -> Result<()> {
     let Job { input, count, .. } = job;

@@ -12,9 +12,8 @@ use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::{lock, ranges, share};
 use crate::runtime::simd::{Lanes, Real, Simd, dispatch, set_bits};
-use crate::sampling::philox::BATCH;
-use crate::sampling::rows::Row;
 use crate::sampling::tuning::keys::{GROUP, TASK};
+use crate::sampling::{philox::BATCH, rows::Row};
 
 const _: () = assert!(GROUP.is_multiple_of(BATCH) && TASK.is_multiple_of(2), "as `Stream::fill` needs");
 

@@ -1,4 +1,4 @@
-// How hard each pair of a matrix pulls on the rows of one side.
+// What each pair of a matrix sends back to the rows of one side.
 #pragma once
 #include "distance/cuda/terms.cuh"
 
@@ -21,7 +21,7 @@ struct Side {
     /// Slices of shape `(items, rows, width)`, which add up to the gradient.
     double* out;
     /// For each row of each item, whether it has a pair that the tiles left out.
-    u32* has_hard_pair;
+    u32* has_suspect;
 
     const char* entry(const Matrix& matrix, i64 offset, i64 row, i64 partner) const {
         if (!is_condensed) return matrix.row(row).at(partner) + offset;
@@ -29,38 +29,38 @@ struct Side {
     }
 };
 
-/// Above this order, a slope would magnify the rounding of its distance beyond the bound.
-constexpr double LARGEST_PLAIN_ORDER = 32;
+/// Above this order, a derivative would magnify the rounding of its distance beyond the bound.
+constexpr double MAX_PLAIN_ORDER = 32;
 
-/// A pair's share is `factor` times the slope at each gap. Without a factor it has none, unless it is hard.
-template <class T> struct Pull {
+/// A pair's gradient is `factor` times the derivative at each diff. Without a factor it has none, unless it is a suspect.
+template <class T> struct Adjoint {
     T factor = 0;
-    /// What brings the gaps to at most 1. For `LARGEST`, the distance.
+    /// What brings the diffs to at most 1. For `LARGEST`, the distance.
     T scale = 0;
-    bool is_hard = false;
+    bool is_suspect = false;
 
-    Pull() = default;
+    Adjoint() = default;
 
-    Pull(const Side& side, const Batch<4>::Offsets& offsets, i64 row, i64 partner) {
+    Adjoint(const Side& side, const Batch<4>::Offsets& offsets, i64 row, i64 partner) {
         if (side.is_condensed && row == partner) return;
         const char* found = side.entry(side.found, offsets.of[3], row, partner);
         const T upstream = load<T>(side.entry(side.upstream, offsets.of[2], row, partner), side.upstream.first_row.type);
         const T distance = read<T>(found);
         if (upstream == 0 || (distance == 0 && side.squares == 0)) return;
 
-        bool is_plain = distance <= Limits<T>::MOST / 4;
+        bool is_plain = distance <= Limits<T>::MAX / 4;
         if (side.squares != 0) {
             factor = upstream * T(side.squares);
-        } else if (side.term == GAP) {
+        } else if (side.term == ABS_DIFF) {
             factor = upstream;
         } else if (side.term == LARGEST) {
             factor = upstream / read<T>(found + side.ties_offset), scale = distance;
         } else {
-            is_plain &= distance >= Limits<T>::MIN_NORMAL && side.p <= LARGEST_PLAIN_ORDER;
+            is_plain &= distance >= Limits<T>::MIN_NORMAL && side.p <= MAX_PLAIN_ORDER;
             scale = 1 / distance;
             factor = side.term == SQUARE ? upstream * scale : upstream;
         }
-        is_hard = !(is_plain && is_finite(factor) && fabs(factor) >= Limits<T>::MIN_NORMAL);
-        if (is_hard) factor = 0;
+        is_suspect = !(is_plain && is_finite(factor) && fabs(factor) >= Limits<T>::MIN_NORMAL);
+        if (is_suspect) factor = 0;
     }
 };
