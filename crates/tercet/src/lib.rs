@@ -8,7 +8,7 @@ mod integrate;
 mod runtime;
 mod sampling;
 
-pub use distance::{ComputeMode, Distances, Gradients, Metric, Nearest, Within};
+pub use distance::{ComputeMode, Distances, Gradients, Index, IndexSearch, Metric, Nearest, Within};
 #[doc(hidden)]
 pub use distance::{Formula, Parameter, Properties};
 pub use error::{Error, Result};

@@ -160,7 +160,7 @@ impl<'a> Operands<'a> {
     /// Whether both sides hold the same values. Unequal sides are told apart at once.
     pub fn are_equal(&self, items: Range<usize>) -> bool {
         let Size { rows, columns, width } = self.size;
-        let (mut x_values, mut y_values) = (Scratch::<f64>::default(), Scratch::default());
+        let (mut x_values, mut y_values) = (Scratch::<f64>::default(), Scratch::<f64>::default());
         let mut equal_rows = |x: Matrix, y: Matrix| {
             ranges(width, 256).all(|part| {
                 checkpoint(part.len());

@@ -67,7 +67,13 @@ impl Distances<'_> {
                 Request::new(self.metric, self.search.radius, T::TYPE)?.best(k, self.search.largest);
             let search = Search::new(self, x, y, request)?;
             let shape = search.call.operands.nearest_shape(k, search.request.skips_own)?;
-            collect_nearest(&shape, request, search.masks[0].is_some(), |deliver| search.run(deliver))
+            collect_nearest(
+                &shape,
+                search.call.operands.size.rows,
+                request,
+                search.masks[0].is_some(),
+                |deliver| search.run(deliver),
+            )
         })
     }
 

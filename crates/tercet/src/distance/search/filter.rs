@@ -41,7 +41,7 @@ impl Filter {
         let width = embedded_shape(kernel, part.rows).1;
         let admitted = [Kind::Tree, Kind::Codes]
             .into_iter()
-            .filter(|kind| kind.admits(kernel, width) && part.len >= 128);
+            .filter(|kind| kind.admits(kernel, width) && part.len >= (16_384 / width).clamp(128, 512));
         let cycles = |kind: &Kind| kind.query_cycles(kernel, part.len, width, 10, 64);
         admitted
             .min_by(|a, b| cycles(a).total_cmp(&cycles(b)))
@@ -156,6 +156,5 @@ pub fn choose(context: &Context, queries: usize, part: &Part, kept: Option<Kind>
             best = Choice { kind: Some(kind), is_built, cycles };
         }
     }
-    //FORCE
     best
 }

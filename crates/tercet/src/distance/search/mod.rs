@@ -20,9 +20,10 @@ mod tiles;
 mod top_k;
 mod tree;
 
-pub use self::driver::{Deliver, Driver};
-pub use self::filter::Filter;
+pub use self::collector::Collector;
+pub use self::driver::Driver;
+pub use self::filter::{Filter, MAX_PART_ROWS};
 pub use self::mask::Mask;
-pub use self::part::{Numbers, Part};
+pub use self::part::{Numbers, Part, Selection};
 pub use self::request::{Context, Request};
 pub use self::results::{Nearest, Within, collect_nearest, collect_within};

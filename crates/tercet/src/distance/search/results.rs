@@ -89,18 +89,17 @@ impl<'a, O: Float> Places<'a, O> {
     }
 }
 
-/// Gathers the best of each query into arrays of `shape`, `(..., P, k)`. `search` delivers each query at most once,
-/// with its batch item, and all of them unless it `skips_some`.
+/// Gathers the best of each query into arrays of `shape`, `(..., k)`. `search` delivers each query at most once, with
+/// its item of so many `queries`, and all of them unless it `skips_some`.
 pub fn collect_nearest<O: Float>(
     shape: &[usize],
+    queries: usize,
     request: Request,
     skips_some: bool,
     search: impl FnOnce(&(dyn Fn(usize, &Selection, &mut Collector) -> Result<()> + Sync)) -> Result<()>,
 ) -> Result<Nearest<O>> {
     let (mut distances, mut indices) = (buffer::uninit::<O>(shape)?, buffer::uninit(shape)?);
-    let (places, [.., queries, k]) = (Places::new(&mut distances, &mut indices), shape) else {
-        unreachable!("it has both")
-    };
+    let (places, k) = (Places::new(&mut distances, &mut indices), shape[shape.len() - 1]);
     let none =
         std::iter::repeat((usize::MAX, if request.largest { f64::NEG_INFINITY } else { f64::INFINITY }));
     for part in ranges(if skips_some { places.len } else { 0 }, 1 << 16) {
@@ -113,7 +112,7 @@ pub fn collect_nearest<O: Float>(
             let Kept::TopK(best) = &mut collector.kept else { unreachable!("k isn't zero") };
             for (slot, row) in rows.iter().enumerate() {
                 let first = (item * queries + row) * k;
-                checkpoint(*k);
+                checkpoint(k);
                 // SAFETY: each query is in one block.
                 unsafe { places.write(first..first + k, best.sorted(slot).chain(none.clone())) };
             }

@@ -55,6 +55,15 @@ pub fn zeros<T: Real>(shape: &[usize]) -> Result<Vec<T>> {
     Ok(unsafe { assume_init(values) })
 }
 
+/// Zeros that cost nothing until they are touched, so that several threads can do that.
+pub fn lazy_zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    #[allow(unused_mut, reason = "only Linux takes advice")]
+    let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| refusal(&[len], size_of::<T>()))?;
+    #[cfg(target_os = "linux")]
+    ask_for_huge_pages(&mut values);
+    Ok(values)
+}
+
 /// Values in C order as an array of the caller's type, in the same memory if that is no wider.
 pub fn rounded_array<T: Real, O: Float>(values: Vec<T>, shape: &[usize]) -> ArrayD<O> {
     let values = values.into_iter().map(|value| O::rounded_from(value.wide())).collect();

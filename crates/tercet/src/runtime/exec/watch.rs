@@ -222,6 +222,16 @@ pub fn checkpoint(values: usize) {
     });
 }
 
+/// A last checkpoint before a change that can't be undone. A call that has been slow enough to poll reports at once.
+pub fn before_commit() {
+    current(|local| {
+        if let Some(local) = local.filter(|local| local.due.get().is_some()) {
+            local.due.set(Some(Instant::now()));
+            local.poll();
+        }
+    });
+}
+
 /// Says that the operation will go through an array of pairs of this shape.
 #[inline]
 pub fn expect(shape: &[usize]) {
