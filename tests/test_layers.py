@@ -27,8 +27,8 @@ LAYERS = {
     f"{CORE}/runtime": "element < environment < simd < exec < array < cuda < mod",
     f"{CORE}/distance": "tuning < operands < kernel < metrics < options < parameters < call < engine"
     " < pairwise | search | gradient < index | cuda < mod",
-    f"{CORE}/distance/search": "request part smallest mask < top_k | radius < collector < refine embedding"
-    " < tiles | codes | tree < filter < searcher < driver < results < api < mod",
+    f"{CORE}/distance/search": "request part sorting mask < top_k | radius < collector < refine embedding"
+    " < tiles | codes | tree < filter < searcher < driver < results < api tests < mod",
     f"{CORE}/sampling": "tuning philox rows < multinomial | logits < api cuda < mod",
     f"{CORE}/integrate": "tuning options operand problem lines steps gaps simpson tile"
     " < forward | backward < api cuda < mod",

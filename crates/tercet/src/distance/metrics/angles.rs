@@ -10,7 +10,7 @@ use crate::distance::kernel::{
 };
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::{largest, sum, widened_sum};
-use crate::runtime::simd::{Lanes, Prefetch, READ_AHEAD, Real, Simd, dispatch};
+use crate::runtime::simd::{CACHE_LINE, Lanes, READ_AHEAD, Real, Simd, dispatch, prefetch};
 
 pub fn cosine(setup: &Setup) -> Result<AnyKernel> {
     either!(setup.result.fits_f32(), kernel(setup, Origin::Zero))
@@ -83,7 +83,7 @@ impl<T: Real> Transform<T> for Unit {
         if let (Some(rows), Origin::Zero, None) = (rows.in_place::<f32>(), self.origin, &self.weights) {
             return dispatch!(S => for (index, out) in out.chunks_exact_mut(self.width).enumerate() {
                 let later = rows.prefetcher().skip_rows(index + READ_AHEAD.div_ceil(4 * self.width));
-                scale_to_unit::<S, f32, T>(rows.row(index), out, later);
+                scale_to_unit::<S, f32, T>(rows.row(index), out, later.start);
             });
         }
         let (is_wide, mut order) = (!rows.element().fits_f32(), Vec::new());
@@ -115,7 +115,7 @@ impl Unit {
             row.iter_mut().zip(&weights.roots).for_each(|(value, root)| *value *= root);
             rescale::<S>(row);
         }
-        scale_to_unit::<S, f64, T>(row, out, Prefetch::NOTHING);
+        scale_to_unit::<S, f64, T>(row, out, row.as_ptr().cast());
     }
 
     /// A constant row becomes exactly zero.
@@ -136,12 +136,12 @@ impl Unit {
 }
 
 #[inline(always)]
-fn scale_to_unit<S: Simd, E: Real, T: Real>(row: &[E], out: &mut [T], later: Prefetch) {
+fn scale_to_unit<S: Simd, E: Real, T: Real>(row: &[E], out: &mut [T], later: *const u8) {
     let length = widened_sum::<S, E>(row, Some(row)).sqrt();
     let scale = if length.is_finite() { length.recip() } else { f64::NAN };
     let ((groups, rest), (out_groups, out_rest)) = (row.as_chunks::<16>(), out.as_chunks_mut::<16>());
     for (index, (out, group)) in out_groups.iter_mut().zip(groups).enumerate() {
-        later.prefetch(1, 16 * index..16 * index + 1);
+        prefetch(later.wrapping_add(index * CACHE_LINE));
         *out = std::array::from_fn(
             #[inline(always)]
             |lane| T::of(group[lane].wide() * scale),

@@ -37,9 +37,19 @@ impl Collector {
         match &mut self.kept {
             Kept::TopK(best) => best.offer(slot, index, distance),
             Kept::Radius(close) => {
-                close.offer(slot, index, distance);
+                close.offer_all(std::iter::once((slot, index, distance)));
                 None
             }
+        }
+    }
+
+    #[inline]
+    pub fn offer_all(&mut self, pairs: impl ExactSizeIterator<Item = (usize, usize, f64)>) {
+        match &mut self.kept {
+            Kept::TopK(best) => {
+                pairs.for_each(|(slot, index, distance)| _ = best.offer(slot, index, distance))
+            }
+            Kept::Radius(close) => close.offer_all(pairs),
         }
     }
 

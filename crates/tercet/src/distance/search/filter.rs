@@ -62,7 +62,7 @@ impl Filter {
 }
 
 impl Kind {
-    fn admits(self, kernel: &AnyKernel, width: usize) -> bool {
+    pub fn admits(self, kernel: &AnyKernel, width: usize) -> bool {
         match (self, kernel.geometry()) {
             (_, None) | (Self::Tree, Some(Geometry::Dot)) | (Self::Codes, Some(Geometry::Arc)) => false,
             (Self::Tree, Some(geometry)) => {

@@ -15,7 +15,9 @@ mod refine;
 mod request;
 mod results;
 mod searcher;
-mod smallest;
+mod sorting;
+#[cfg(test)]
+mod tests;
 mod tiles;
 mod top_k;
 mod tree;

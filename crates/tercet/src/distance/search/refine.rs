@@ -62,7 +62,7 @@ impl<T: Real> Refine for Refiner<'_, T> {
         let is_in_place = self.kernel.transform.is_none() && part.rows.in_place::<T>().is_some();
         for batch in candidates.chunks((REFINED_BYTES / part.rows.row_bytes()).clamp(4, 256)) {
             let (rows, entries) = if is_in_place {
-                batch.iter().for_each(|entry| part.rows.prefetch_row(entry.column));
+                part.rows.prefetch_rows(batch.iter().map(|entry| entry.column));
                 (part.rows, batch)
             } else {
                 self.rows.clear();
@@ -73,11 +73,13 @@ impl<T: Real> Refine for Refiner<'_, T> {
                 (part.rows.gather(&self.rows, &mut self.copy), &self.entries[..])
             };
             let mut block = self.engine.load(queries, rows);
-            for (entry, distance) in
-                batch.iter().zip(refine(&mut block, self.kernel, entries, collector.request.result))
-            {
-                collector.offer(entry.row, part.numbers.get(entry.column), distance.wide());
-            }
+            let (pairs, numbers) = (
+                batch.iter().zip(refine(&mut block, self.kernel, entries, collector.request.result)),
+                part.numbers,
+            );
+            collector.offer_all(
+                pairs.map(|(entry, distance)| (entry.row, numbers.get(entry.column), distance.wide())),
+            );
         }
     }
 }

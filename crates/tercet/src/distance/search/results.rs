@@ -11,9 +11,9 @@ use super::driver::Deliver;
 use super::part::Selection;
 use super::request::Request;
 use crate::runtime::array::buffer;
-use crate::runtime::exec::threads::lock;
-use crate::runtime::exec::threads::{ranges, share};
+use crate::runtime::exec::threads::{lock, ranges, share};
 use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::prefetch;
 use crate::{Float, Result};
 
 /// Each query's neighbours, best first. Both arrays have shape `(..., P, k)`.
@@ -74,6 +74,14 @@ impl<'a, O: Float> Places<'a, O> {
         }
     }
 
+    #[inline]
+    fn prefetch(&self, places: Range<usize>) {
+        for place in places.step_by(8).take(8) {
+            prefetch(self.distances.wrapping_add(place));
+            prefetch(self.indices.wrapping_add(place));
+        }
+    }
+
     /// # Safety
     /// No other thread writes to these places meanwhile.
     #[inline]
@@ -111,7 +119,11 @@ pub fn collect_nearest<O: Float>(
         search(&|item, rows, collector| {
             let Kept::TopK(best) = &mut collector.kept else { unreachable!("k isn't zero") };
             for (slot, row) in rows.iter().enumerate() {
-                let first = (item * queries + row) * k;
+                let (first, later) = (
+                    (item * queries + row) * k,
+                    (item * queries + rows.get((slot + 8).min(rows.len() - 1))) * k,
+                );
+                places.prefetch(later..later + k);
                 checkpoint(k);
                 // SAFETY: each query is in one block.
                 unsafe { places.write(first..first + k, best.sorted(slot).chain(none.clone())) };
@@ -137,12 +149,13 @@ pub fn collect_within<O: Float>(
     buffer::resize(&mut indptr, queries.saturating_add(1))?;
     let found = Mutex::new((indptr, Vec::new()));
     search(&|rows, collector| {
-        let Kept::Radius(close) = &collector.kept else { unreachable!("no count was asked for") };
-        let (counts, pairs) = close.sorted()?;
-        let filled = rows.iter().zip(counts).filter(|&(_, &count)| count > 0);
-        let own_rows = buffer::collect(filled.clone().count(), filled.clone().map(|(row, _)| row))?;
+        let Kept::Radius(close) = &mut collector.kept else { unreachable!("no count was asked for") };
+        let mut counts = Vec::new();
+        buffer::reserve(&mut counts, rows.len())?;
+        let pairs = close.sorted(|slot, count| counts.push((rows.get(slot), count)))?;
+        let own_rows = buffer::collect(counts.len(), counts.iter().map(|&(row, _)| row))?;
         let (indptr, blocks) = &mut *lock(&found);
-        filled.for_each(|(row, &count)| indptr[row + 1] = count);
+        counts.iter().for_each(|&(row, count)| indptr[row + 1] = count);
         buffer::grow(blocks, 1);
         blocks.push((own_rows, pairs));
         Ok(())
@@ -154,9 +167,14 @@ pub fn collect_within<O: Float>(
     let places = Places::new(&mut distances, &mut indices);
     share(blocks.into_iter(), 4.0 * places.len as f64, |blocks| {
         for (rows, pairs) in blocks {
-            let mut pairs = pairs.into_iter();
-            // SAFETY: each query is in one block.
-            rows.iter().for_each(|&row| unsafe { places.write(indptr[row]..indptr[row + 1], &mut pairs) });
+            let mut left = &pairs[..];
+            for (index, &row) in rows.iter().enumerate() {
+                // Queries in a tree's order are scattered.
+                rows.get(index + 4).inspect(|&&later| places.prefetch(indptr[later]..indptr[later + 1]));
+                let own = left.split_off(..indptr[row + 1] - indptr[row]).expect("as many as were counted");
+                // SAFETY: each query is in one block.
+                unsafe { places.write(indptr[row]..indptr[row + 1], own.iter().copied()) };
+            }
         }
     });
     // SAFETY: the blocks cover both.

@@ -158,11 +158,15 @@ impl<'a> Matrix<'a> {
         self.columns.saturating_mul(self.element.size())
     }
 
-    /// Asks for a row, if it is contiguous.
+    /// Asks for the starts of some contiguous rows.
     #[inline(always)]
-    pub fn prefetch_row(&self, row: usize) {
-        let rows = Prefetch { start: self.address(row, 0), row_stride: 0, element_size: 1 };
-        rows.prefetch(1, 0..self.row_bytes().min(simd::READ_AHEAD));
+    pub fn prefetch_rows(&self, rows: impl Iterator<Item = usize>) {
+        let last = self.row_bytes().clamp(1, simd::READ_AHEAD) - 1;
+        for start in rows.map(|row| self.address(row, 0)) {
+            (0..last.div_ceil(simd::CACHE_LINE))
+                .for_each(|line| simd::prefetch(start.wrapping_add(line * simd::CACHE_LINE)));
+            simd::prefetch(start.wrapping_add(last));
+        }
     }
 
     /// Lays some of the rows end to end in `out`, as they are.
@@ -172,7 +176,7 @@ impl<'a> Matrix<'a> {
         for (row, out) in rows.zip(out.chunks_exact_mut(row_bytes.max(1))) {
             assert!(row < self.rows);
             if self.column_stride == size as isize {
-                later.next().inspect(|&row| self.prefetch_row(row));
+                self.prefetch_rows(later.next().into_iter());
                 // SAFETY: the row exists, and is contiguous.
                 out.copy_from_slice(unsafe { std::slice::from_raw_parts(self.address(row, 0), row_bytes) });
                 continue;

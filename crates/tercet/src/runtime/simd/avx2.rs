@@ -14,16 +14,6 @@ impl Avx2 {
         let has_bits = is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2");
         (has_vectors && has_bits && is_x86_feature_detected!("popcnt")).then_some(Self(()))
     }
-
-    #[inline(always)]
-    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx2,fma,bmi1,bmi2,popcnt")]
-        fn enabled<R>(body: impl FnOnce() -> R) -> R {
-            body()
-        }
-        // SAFETY: `detect` found these features.
-        unsafe { enabled(body) }
-    }
 }
 
 /// Evaluates intrinsics that touch no memory.

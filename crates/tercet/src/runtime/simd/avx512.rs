@@ -16,16 +16,6 @@ impl Avx512 {
         let has_narrow = is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl");
         (has_floats && has_narrow && Avx2::detect().is_some()).then_some(Self(()))
     }
-
-    #[inline(always)]
-    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,bmi1,bmi2,popcnt")]
-        fn enabled<R>(body: impl FnOnce() -> R) -> R {
-            body()
-        }
-        // SAFETY: `detect` found these features.
-        unsafe { enabled(body) }
-    }
 }
 
 /// Evaluates intrinsics that touch no memory.

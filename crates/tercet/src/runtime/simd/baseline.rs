@@ -7,14 +7,6 @@ use super::{Bundle, Lanes, Simd, Vector, Words};
 #[derive(Debug, Clone, Copy)]
 pub struct Baseline;
 
-impl Baseline {
-    /// Keeps this level's code, and its stack frame, out of the dispatching function.
-    #[inline(never)]
-    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
-        body()
-    }
-}
-
 macro_rules! vector {
     ($name:ident($wide:ident) = [$scalar:ty; $lanes:literal]) => {
         #[derive(Clone, Copy)]

@@ -62,23 +62,40 @@ impl Level {
 }
 
 /// Evaluates an expression compiled for the level in use. `dispatch!(S => ...)` names that level `S`.
+///
+/// Each use has entry functions of its own. Shared ones would put every kernel in one unit of compilation, and
+/// under one name in a profile.
 macro_rules! dispatch {
+    (@enter $proof:ident, $type:ident, $features:literal, $($level:ident)?, $body:block) => {{
+        #[target_feature(enable = $features)]
+        fn enabled<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        #[inline(always)]
+        fn with_proof<R>(_: $crate::runtime::simd::$type, body: impl FnOnce() -> R) -> R {
+            // SAFETY: only `detect` makes the first argument, when it has found these features.
+            unsafe { enabled(body) }
+        }
+        $(type $level = $crate::runtime::simd::$type;)?
+        with_proof($proof, #[inline(always)] || $body)
+    }};
     ($($level:ident =>)? $body:block) => {{
         use $crate::runtime::simd;
         match simd::level() {
             #[cfg(target_arch = "x86_64")]
             simd::Level::Avx512(proof) => {
-                $(type $level = simd::Avx512;)?
-                proof.run(#[inline(always)] || $body)
+                simd::dispatch!(@enter proof, Avx512, "avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,bmi1,bmi2,popcnt", $($level)?, $body)
             }
             #[cfg(target_arch = "x86_64")]
-            simd::Level::Avx2(proof) => {
-                $(type $level = simd::Avx2;)?
-                proof.run(#[inline(always)] || $body)
-            }
+            simd::Level::Avx2(proof) => simd::dispatch!(@enter proof, Avx2, "avx2,fma,bmi1,bmi2,popcnt", $($level)?, $body),
             simd::Level::Baseline => {
+                /// Keeps this level's code, and its stack frame, out of the dispatching function.
+                #[inline(never)]
+                fn baseline<R>(body: impl FnOnce() -> R) -> R {
+                    body()
+                }
                 $(type $level = simd::Baseline;)?
-                simd::Baseline.run(#[inline(always)] || $body)
+                baseline(#[inline(always)] || $body)
             }
         }
     }};

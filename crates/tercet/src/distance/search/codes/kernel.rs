@@ -1,9 +1,9 @@
 //! The inner loops: products of codes, and the test that rules most of them out.
 
 use super::build::{Codes, RowTerms};
-use super::queries::CodedQueries;
+use super::queries::{CodedQueries, tile_vectors};
 use crate::runtime::simd::bytes::{ByteKernel, Bytes};
-use crate::runtime::simd::{Lanes, MAX_LANES, READ_AHEAD, prefetch, set_bits};
+use crate::runtime::simd::{Bundle, Lanes, MAX_LANES, READ_AHEAD, prefetch, set_bits};
 
 /// The most rows and vectors of any level's tile.
 const MAX_TILE: (usize, usize) = (6, 4);
@@ -34,10 +34,10 @@ impl ByteKernel for Sweep<'_> {
 
     #[inline(always)]
     fn run<B: Bytes>(self) -> usize {
-        match (self.queries.bounds.len() - self.first_slot).div_ceil(B::V::LANES) {
+        match tile_vectors(self.queries.bounds.len() - self.first_slot, &self.codes.level) {
             _ if self.queries.are_lone => self.lone::<B>(),
             1 => self.tiles::<B, 1>(),
-            3.. if const { B::TILE.1 == 4 } => self.tiles::<B, 4>(),
+            4 if const { B::TILE.1 == 4 } => self.tiles::<B, 4>(),
             _ => self.tiles::<B, 2>(),
         }
     }
@@ -69,20 +69,21 @@ impl Sweep<'_> {
                 }
             }
             let later = rows[0].wrapping_byte_add(READ_AHEAD.max(2 * height * stride));
-            for step in 0..stride / 4 {
-                prefetch(later.wrapping_add(step * height));
-                let mut own = [B::V::zero(); VECTORS];
-                for (vector, own) in own.iter_mut().enumerate() {
-                    // SAFETY: `words` has a vector for each step of each of these groups of queries.
-                    *own = unsafe { B::V::read(words.add((vector * (stride / 4) + step) * lanes)) };
+            // Four steps at a time spare most of the pointers' updates.
+            for first in (0..stride / 16).map(|four| 4 * four) {
+                prefetch(later.wrapping_add(first * height));
+                prefetch(later.wrapping_add((first + 2) * height));
+                // SAFETY: the rows and the queries have `stride` codes each.
+                unsafe {
+                    step::<B, VECTORS>(&mut sums, &rows, words, first);
+                    step::<B, VECTORS>(&mut sums, &rows, words, first + 1);
+                    step::<B, VECTORS>(&mut sums, &rows, words, first + 2);
+                    step::<B, VECTORS>(&mut sums, &rows, words, first + 3);
                 }
-                for row in 0..height {
-                    // SAFETY: a row has `stride` codes.
-                    let four = B::V::splat(unsafe { rows[row].add(step).read_unaligned() });
-                    for vector in 0..VECTORS {
-                        sums[row][vector] = B::dot(sums[row][vector], four, own[vector]);
-                    }
-                }
+            }
+            for last in stride / 16 * 4..stride / 4 {
+                // SAFETY: as above.
+                unsafe { step::<B, VECTORS>(&mut sums, &rows, words, last) };
             }
             for row in 0..height {
                 for vector in 0..VECTORS {
@@ -91,20 +92,27 @@ impl Sweep<'_> {
             }
 
             // Most rows pass no query's test, so they are told apart without a branch.
-            let mut passed = 0;
+            let (mut passed, mut own) = (0, [[B::V::zero(); 3]; VECTORS]);
+            for (vector, own) in own.iter_mut().enumerate() {
+                *own = [
+                    B::V::load(&a[vector * lanes..]),
+                    B::V::load(&b[vector * lanes..]),
+                    B::V::load(&c[vector * lanes..]),
+                ];
+            }
             for (row, (&position, products)) in group.iter().zip(&products).enumerate() {
-                let (terms, mut most) = (&codes.terms[position as usize], B::V::zero());
-                for vector in 0..VECTORS {
-                    let own = test::<B>(terms, products, [a, b, c], vector * lanes);
-                    most = if vector == 0 { own } else { most.max(own) };
+                let terms = &codes.terms[position as usize];
+                let mut most = test::<B>(terms, products, own[0]);
+                for vector in 1..VECTORS {
+                    most = most.max(test::<B>(terms, &products[vector * lanes..], own[vector]));
                 }
                 passed |= u64::from(B::V::zero().le(most).bits() != 0) << row;
             }
             for row in set_bits(passed) {
                 let (position, products, mut bits) = (group[row], &products[row], 0);
-                for first in (0..VECTORS).map(|vector| vector * lanes) {
+                for (first, own) in (0..).step_by(lanes).zip(own) {
                     bits |= B::V::zero()
-                        .le(test::<B>(&codes.terms[position as usize], products, [a, b, c], first))
+                        .le(test::<B>(&codes.terms[position as usize], &products[first..], own))
                         .bits()
                         << first;
                 }
@@ -158,10 +166,31 @@ impl Sweep<'_> {
     }
 }
 
-/// The tests of one vector of queries, from `first` on. Those that pass aren't negative.
+/// Adds the products of four codes of each row and query.
+///
+/// # Safety
+/// Each row has a word at `step`, and `words` has that step's vectors.
 #[inline(always)]
-fn test<B: Bytes>(row: &RowTerms, products: &[f32], [a, b, c]: [&[f32]; 3], first: usize) -> B::V {
-    let rest = B::V::load(&b[first..]).mul_add(B::V::splat(row.term), B::V::load(&c[first..]));
-    let rest = B::V::load(&a[first..]).mul_add(B::V::splat(row.rounded.error), rest);
-    B::to_floats(B::V::load(&products[first..])).mul_add(B::V::splat(row.rounded.scale), rest)
+unsafe fn step<B: Bytes, const VECTORS: usize>(
+    sums: &mut [[B::V; VECTORS]; MAX_TILE.0],
+    rows: &[*const f32; MAX_TILE.0],
+    words: *const f32,
+    step: usize,
+) {
+    // SAFETY: passed on.
+    let queries = unsafe { Bundle::<B::V, VECTORS>::read(words.add(step * VECTORS * B::V::LANES)) };
+    for row in 0..B::TILE.0 {
+        // SAFETY: passed on.
+        let four = B::V::splat(unsafe { rows[row].add(step).read_unaligned() });
+        for vector in 0..VECTORS {
+            sums[row][vector] = B::dot(sums[row][vector], four, queries.0[vector]);
+        }
+    }
+}
+
+/// The tests of one vector of queries. Those that pass aren't negative.
+#[inline(always)]
+fn test<B: Bytes>(row: &RowTerms, products: &[f32], [a, b, c]: [B::V; 3]) -> B::V {
+    let rest = a.mul_add(B::V::splat(row.rounded.error), b.mul_add(B::V::splat(row.term), c));
+    B::to_floats(B::V::load(products)).mul_add(B::V::splat(row.rounded.scale), rest)
 }

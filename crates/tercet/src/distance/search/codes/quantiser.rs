@@ -8,7 +8,7 @@ use crate::distance::metrics::unit_scale;
 use crate::distance::search::embedding::typical_size;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::{Matrix, Rows};
-use crate::runtime::simd::{Lanes, MAX_LANES, READ_AHEAD, Real, Vector, fold_halves};
+use crate::runtime::simd::{Lanes, MAX_LANES, READ_AHEAD, Real, Vector, fold_halves, prefetch};
 
 /// Wider rows get no codes.
 pub const MAX_WIDTH: usize = 15_000;
@@ -44,7 +44,7 @@ pub struct Quantiser {
     /// That, times each column's weight and share.
     factors: Vec<f64>,
     /// The centre and the factors, if `f32` holds them.
-    single: Option<[Vec<f32>; 2]>,
+    single: Option<[Scratch<f32>; 2]>,
     /// The column that each further one copies.
     copies: Vec<usize>,
     /// The codes in a row, a multiple of four.
@@ -104,8 +104,12 @@ impl Quantiser {
             (0..width).flat_map(|column| std::iter::repeat_n(column, shares[column] - 1)).collect();
         factors.iter_mut().zip(shares).for_each(|(factor, share)| *factor *= unit / (share as f64).sqrt());
         let fits = is_single && (1e-25..1e25).contains(&unit);
-        let single = fits
-            .then(|| [&centre, &factors].map(|values| values.iter().map(|&value| value as f32).collect()));
+        let narrowed = |values: &Vec<f64>| {
+            let mut aligned = Scratch::default();
+            aligned.take(width).iter_mut().zip(values).for_each(|(own, &value)| *own = value as f32);
+            aligned
+        };
+        let single = fits.then(|| [&centre, &factors].map(narrowed));
         Self { stride: (width + copies.len()).next_multiple_of(4), centre, unit, factors, single, copies }
     }
 
@@ -127,7 +131,7 @@ impl Quantiser {
         for index in 0..rows.rows() {
             row[width..].fill(0.0);
             if let Some((rows, [centre, factors])) = narrow {
-                shift(rows, index, centre, factors, is_shifted, row);
+                shift(rows, index, &centre.get()[..width], factors.get(), is_shifted, row);
             } else if let Some(rows) = wide {
                 shift(rows, index, &self.centre, &self.factors, is_shifted, row);
             }
@@ -163,11 +167,24 @@ fn shift<T: Real>(
     is_shifted: bool,
     out: &mut [f32],
 ) {
-    let later = READ_AHEAD.div_ceil(size_of_val(centre));
-    rows.prefetcher().skip_rows(index + later).prefetch(1, 0..centre.len());
+    let later =
+        rows.prefetcher().skip_rows(index + READ_AHEAD.div_ceil(size_of_val(centre))).start.cast::<T>();
     let share = if is_shifted { T::one() } else { T::zero() };
-    for (((out, &value), &centre), &factor) in out.iter_mut().zip(rows.row(index)).zip(centre).zip(factors) {
-        *out = ((value - centre * share) * factor).wide() as f32;
+    let shifted = |value: T, centre: T, factor: T| ((value - centre * share) * factor).wide() as f32;
+    let (values, (centres, factors)) =
+        (rows.row(index), (centre.as_chunks::<16>().0, &factors[..centre.len()]));
+    let groups = values.as_chunks::<16>().0.iter().zip(centres).zip(factors.as_chunks::<16>().0);
+    for (group, (out, ((values, centre), factors))) in
+        out.as_chunks_mut::<16>().0.iter_mut().zip(groups).enumerate()
+    {
+        prefetch(later.wrapping_add(16 * group));
+        *out = std::array::from_fn(
+            #[inline(always)]
+            |lane| shifted(values[lane], centre[lane], factors[lane]),
+        );
+    }
+    for column in 16 * centres.len()..centre.len() {
+        out[column] = shifted(values[column], centre[column], factors[column]);
     }
 }
 

@@ -13,14 +13,15 @@ use crate::distance::tuning::MAX_LONE_QUERIES;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::sum;
+use crate::runtime::simd::bytes::ByteLevel;
 use crate::runtime::simd::{MAX_LANES, Simd, dispatch};
 
 /// No bounded pair's length is as great.
 const MAX_LENGTH: f64 = 1024.0 * MAX_SIZE as f64;
 
 pub struct CodedQueries {
-    /// Whether each query's codes lie in a row of their own. Otherwise each vector has four codes of each of as
-    /// many queries as it has lanes, and is followed by their next four.
+    /// Whether each query's codes lie in a row of their own. Otherwise a tile's vectors have four codes of each of
+    /// its queries, and are followed by their next four.
     pub are_lone: bool,
     /// Four codes in each, as a bit pattern.
     pub words: Scratch<f32>,
@@ -48,6 +49,11 @@ pub struct Bounds {
     slack: f64,
 }
 
+/// The vectors in the tile that takes the first of so many queries.
+pub fn tile_vectors(queries: usize, level: &ByteLevel) -> usize {
+    queries.div_ceil(level.lanes).next_power_of_two().min(level.vectors)
+}
+
 impl CodedQueries {
     pub fn new(context: &Context, geometry: &Geometry, codes: &Codes, queries: Matrix) -> Self {
         let (Codes { level, quantiser, .. }, request) = (codes, context.request);
@@ -66,7 +72,10 @@ impl CodedQueries {
             bytes.iter_mut().zip(codes).for_each(|(byte, code)| *byte = (code.to_bits() as i8).wrapping_mul(sign));
             let (first, step) = match are_lone {
                 true => (slot * steps.next_multiple_of(MAX_LANES), 1),
-                false => (slot / level.lanes * level.lanes * steps + slot % level.lanes, level.lanes),
+                false => {
+                    let tile = slot - slot % (level.lanes * level.vectors);
+                    (tile * steps + slot - tile, tile_vectors(len - tile, level) * level.lanes)
+                }
             };
             for (index, &four) in bytes.as_chunks::<4>().0.iter().enumerate() {
                 all[first + index * step] = bytemuck::cast(four);

@@ -13,7 +13,7 @@ use crate::distance::search::collector::Collector;
 use crate::distance::search::part::Part;
 use crate::distance::search::part::Queries;
 use crate::distance::search::refine::Refine;
-use crate::distance::search::smallest;
+use crate::distance::search::sorting;
 use crate::runtime::array::buffer;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::exec::threads::ranges;
@@ -133,7 +133,7 @@ impl Shortlists {
             }
             let uppers = &mut self.uppers.get_mut()[slot * stride..][..stride];
             if rank > 0 && upper < uppers[rank - 1] {
-                smallest::insert::<V>(uppers, std::iter::once(upper));
+                sorting::insert::<V>(uppers, std::iter::once(upper));
                 list.limit = list.limit.min(coded.limit_of_key(query, uppers[rank - 1].into()));
                 self.tests
                     .iter_mut()

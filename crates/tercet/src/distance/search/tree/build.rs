@@ -14,10 +14,9 @@ use crate::distance::search::part::Part;
 use crate::distance::tuning::LEAF_ROWS;
 use crate::runtime::array::buffer;
 use crate::runtime::array::buffer::Scratch;
-use crate::runtime::exec::threads::lock;
-use crate::runtime::exec::threads::share;
+use crate::runtime::exec::threads::{lock, share};
 use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::{MAX_LANES, Real, dispatch};
+use crate::runtime::simd::{Real, dispatch};
 
 /// The most children of a node.
 pub const FANOUT: usize = 16;
@@ -47,7 +46,7 @@ pub struct Nodes<U> {
 pub struct Tree<U> {
     pub space: Space,
     pub nodes: Nodes<U>,
-    /// Each axis in turn, `stride` apart, by position. A vector may be read from any position.
+    /// Each axis in turn, `stride` apart, by position. A whole leaf may be read from any position.
     pub columns: Vec<U>,
     pub stride: usize,
     /// What is at each position: a row of the part, or if there are groups, one of those.
@@ -107,7 +106,7 @@ impl<U: Real> Tree<U> {
         }
 
         // Each point's label moves with it, as the bits of a last coordinate.
-        let (width, stride) = (space.width, rows.len() + MAX_LANES);
+        let (width, stride) = (space.width, rows.len() + LEAF_ROWS);
         let mut columns = buffer::zeros::<U>(&[width + 1, stride])?;
         let mut all = ArrayViewMut2::from_shape((width + 1, stride), &mut columns).expect("its shape");
         let mut points = all.slice_mut(s![.., ..rows.len()]);

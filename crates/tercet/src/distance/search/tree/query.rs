@@ -5,19 +5,19 @@ use super::space::{MAX_WIDTH, Measure, Space};
 use crate::distance::operands::Entry;
 use crate::distance::search::collector::Collector;
 use crate::distance::search::embedding::{Embedder, Reach, Unbounded};
-use crate::distance::search::part::Part;
-use crate::distance::search::part::Queries;
+use crate::distance::search::part::{Part, Queries};
 use crate::distance::search::refine::Refine;
 use crate::distance::search::request::Context;
-use crate::distance::search::smallest;
+use crate::distance::search::sorting;
+use crate::distance::search::sorting::{MAX_RANKED, rank_each};
 use crate::distance::tuning::{LEAF_ROWS, MAX_CANDIDATES};
 use crate::runtime::array::bits::Live;
 use crate::runtime::array::buffer;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::{Lanes, MAX_LANES, Real, Vector, dispatch, set_bits};
+use crate::runtime::simd::{Lanes, MAX_LANES, Real, Simd, Vector, dispatch, prefetch, set_bits};
 
-const _: () = assert!(LEAF_ROWS <= 64 && LEAF_ROWS.is_multiple_of(MAX_LANES));
+const _: () = assert!(LEAF_ROWS < 64 && LEAF_ROWS.is_multiple_of(MAX_LANES));
 
 /// One thread's memory for that.
 #[derive(Default)]
@@ -31,12 +31,29 @@ pub struct Walker {
 
 #[derive(Default)]
 struct Walk<U> {
-    /// The nodes on the way down, each with its children's least sums. A visited child's is infinite.
-    path: Vec<([U; FANOUT], usize)>,
+    path: Vec<Frame<U>>,
     /// The least sums so far, in whole vectors.
     best: Scratch<U>,
-    /// Rows that were within the limit when they were met, and their sums.
+    /// The leaves that had rows within the limit when they were met.
+    leaves: Vec<Leaf<U>>,
+    /// Those rows that are within it at the end, and their sums.
     found: Vec<(U, u32)>,
+}
+
+/// A node on the way down.
+struct Frame<U> {
+    /// Its children's least sums, each with the child's place in its lowest bits, which the margin covers.
+    keys: [U; FANOUT],
+    /// The key of the last child that was visited, and the children that haven't been.
+    last: U,
+    open: u64,
+    node: usize,
+}
+
+struct Leaf<U> {
+    sums: [U; LEAF_ROWS],
+    start: usize,
+    passed: u64,
 }
 
 /// One block's share of a search.
@@ -108,6 +125,8 @@ impl<U: Real> Walk<U> {
             own_row: 0,
             live: job.part.live,
         };
+        // Most queries start from the same limit.
+        let mut known = (f64::NAN, 0, U::zero());
         job.candidates.clear();
         for slot in 0..len {
             let mut is_bounded = true;
@@ -122,23 +141,21 @@ impl<U: Real> Walk<U> {
                 job.unbounded.push(slot);
             } else if !tree.labels.is_empty() {
                 query.own_row = job.queries.own_row(slot, job.part);
-                query.limit =
-                    U::of(space.limit_of_reach(job.reach.of(job.collector.worst(slot)), query.slack));
-                self.found.clear();
+                let worst = job.collector.worst(slot);
+                if query.slack != known.0 || worst.to_bits() != known.1 {
+                    known = (
+                        query.slack,
+                        worst.to_bits(),
+                        U::of(space.limit_of_reach(job.reach.of(worst), query.slack)),
+                    );
+                }
+                query.limit = known.2;
                 if space.is_plain {
                     dispatch!(S => self.descend::<U::Vector<S>, true>(tree, &mut query, &job.reach));
                 } else {
                     dispatch!(S => self.descend::<U::Vector<S>, false>(tree, &mut query, &job.reach));
                 }
-                checkpoint(64 * self.found.len());
-                let mut kept = job.candidates.len();
-                buffer::grow(job.candidates, self.found.len());
-                job.candidates.resize(kept + self.found.len(), Entry { row: slot, column: 0 });
-                for &(sum, row) in &self.found {
-                    job.candidates[kept].column = row as usize;
-                    kept += usize::from(sum <= query.limit);
-                }
-                job.candidates.truncate(kept);
+                dispatch!(S => self.propose::<S>(tree, &query, slot, job.candidates));
             }
             if job.candidates.len() >= MAX_CANDIDATES || slot + 1 == len {
                 job.refiner.refine(job.queries.rows, job.part, job.candidates, job.collector);
@@ -154,34 +171,35 @@ impl<U: Real> Walk<U> {
         query: &mut Query<U>,
         reach: &Reach,
     ) {
-        self.best.take(query.rank.next_multiple_of(V::LANES)).fill(U::infinity());
-        self.path.clear();
-        self.path.push((query.box_sums::<V, IS_PLAIN>(tree, 0), 0));
-        while let Some((sums, node)) = self.path.last_mut() {
-            let (limit, mut open, mut least) =
-                (V::splat(query.limit).min(V::splat(U::max_value())), 0, V::load(sums));
-            for first in (0..FANOUT).step_by(V::LANES) {
-                open |= V::load(&sums[first..]).le(limit).bits() << first;
-                least = least.min(V::load(&sums[first..]));
-            }
-            if open == 0 {
-                self.path.pop();
+        self.best.take(query.rank.next_multiple_of(V::LANES)).chunks_exact_mut(V::LANES).for_each(
+            #[inline(always)]
+            |best| V::of(f64::INFINITY).store(best),
+        );
+        self.leaves.clear();
+        let mut frame = query.enter::<V, IS_PLAIN>(tree, 0);
+        loop {
+            frame.open &= within::<V>(&frame.keys, query.limit);
+            if frame.open == 0 {
+                let Some(parent) = self.path.pop() else { return };
+                frame = parent;
                 continue;
             }
+            let mut place = frame.open.trailing_zeros() as usize;
             if query.rank > 0 {
-                let least = V::splat(least.fold(Lanes::min));
-                open = 0;
-                for first in (0..FANOUT).step_by(V::LANES) {
-                    open |= V::load(&sums[first..]).eq(least).bits() << first;
+                let mut least = V::of(f64::INFINITY);
+                for keys in frame.keys.chunks_exact(V::LANES) {
+                    least = V::splat(frame.last).lt(V::load(keys)).select(least.min(V::load(keys)), least);
                 }
+                frame.last = least.fold(Lanes::min);
+                place = frame.last.bits() as usize;
             }
-            let place = open.trailing_zeros() as usize % FANOUT;
-            sums[place] = U::infinity();
-            let Child { start, len } = tree.nodes.children[*node][place];
+            frame.open &= !(1 << (place % FANOUT));
+            let Child { start, len } = tree.nodes.children[frame.node][place % FANOUT];
             if len == Child::NODE {
-                self.path.push((query.box_sums::<V, IS_PLAIN>(tree, start as usize), start as usize));
+                self.path
+                    .push(std::mem::replace(&mut frame, query.enter::<V, IS_PLAIN>(tree, start as usize)));
             } else {
-                self.leaf::<V, IS_PLAIN>(tree, start as usize, len as usize, query, reach);
+                self.leaf::<V, IS_PLAIN>(tree, start as usize, len, query, reach);
             }
         }
     }
@@ -191,90 +209,153 @@ impl<U: Real> Walk<U> {
         &mut self,
         tree: &Tree<U>,
         start: usize,
-        len: usize,
+        len: u32,
         query: &mut Query<U>,
         reach: &Reach,
     ) {
-        let (space, mut sums, mut passed) = (&tree.space, [U::zero(); LEAF_ROWS], 0);
-        for first in (0..len).step_by(V::LANES) {
-            let mut sum = V::zero();
-            for axis in 0..space.width.min(MAX_WIDTH) {
-                let diff = V::load(&tree.columns[axis * tree.stride + start + first..])
-                    - V::splat(query.point[axis]);
-                sum = query.add::<V, IS_PLAIN>(space, axis, sum, diff.abs(), diff.abs());
+        let (space, mut sums) = (&tree.space, [U::zero(); LEAF_ROWS]);
+        for (axis, &own) in query.point[..space.width].iter().enumerate() {
+            let column = &tree.columns[axis * tree.stride + start..][..LEAF_ROWS];
+            for (sums, values) in sums.chunks_exact_mut(V::LANES).zip(column.chunks_exact(V::LANES)) {
+                let size = (V::load(values) - V::splat(own)).abs();
+                query.add::<V, IS_PLAIN>(space, axis, V::load(sums), size, size).store(sums);
             }
-            sum.store(&mut sums[first..]);
-            passed |= sum.le(V::splat(query.limit)).bits() << first;
         }
-        passed &= ((1u128 << len) - 1) as u64;
+        let mut passed = within::<V>(&sums, query.limit) & ((1 << len) - 1);
         if passed == 0 {
             return;
         }
-        let best = &mut self.best.get_mut()[..query.rank.next_multiple_of(V::LANES)];
-        let (before, most) = (self.found.len(), if query.rank > 0 { query.rank } else { usize::MAX });
-        let is_wanted = |row: u32| row as usize != query.own_row && query.live.contains(row as usize);
-        if tree.groups.is_none() {
-            buffer::grow(&mut self.found, len);
-            for lane in set_bits(passed) {
-                let row = tree.labels[start + lane];
-                if is_wanted(row) {
-                    self.found.push((sums[lane], row));
-                }
-            }
-            smallest::insert::<V>(best, self.found[before..].iter().map(|&(sum, _)| sum));
-        } else {
-            // Equal rows tie, so only a group's first few can be among the best.
+        prefetch(tree.labels.as_ptr().wrapping_add(start));
+        prefetch(tree.labels.as_ptr().wrapping_add(start + len as usize));
+        buffer::grow(&mut self.leaves, 1);
+        self.leaves.push(Leaf { sums, start, passed });
+        if query.rank == 0 {
+            return;
+        }
+        let (best, sums) = (
+            &mut self.best.get_mut()[..query.rank.next_multiple_of(V::LANES)],
+            &self.leaves[self.leaves.len() - 1].sums,
+        );
+        if tree.groups.is_some() {
             while let Some(lane) = set_bits(passed).reduce(|a, b| if sums[b] < sums[a] { b } else { a })
-                && sums[lane] <= query.limit
+                && sums[lane] < best[query.rank - 1]
             {
                 passed &= !(1 << lane);
-                let (before, rows) = (self.found.len(), tree.rows(start + lane));
-                buffer::grow(&mut self.found, rows.len().min(most));
-                self.found.extend(
-                    rows.iter().filter(|&&row| is_wanted(row)).take(most).map(|&row| (sums[lane], row)),
+                sorting::insert::<V>(best, query.wanted(tree, start + lane).map(|_| sums[lane]));
+            }
+        } else {
+            if !query.live.is_all() || query.own_row != usize::MAX {
+                passed = set_bits(passed)
+                    .fold(0, |kept, lane| kept | u64::from(query.wants(tree.labels[start + lane])) << lane);
+            }
+            if query.rank == 1 {
+                // No sum is negative, so their bits have their order.
+                best[0] = U::with_bits(
+                    set_bits(passed)
+                        .fold(best[0].bits(), |least, lane| least.min(sums[lane % LEAF_ROWS].bits())),
                 );
-                smallest::insert::<V>(best, self.found[before..].iter().map(|&(sum, _)| sum));
-                if query.rank > 0 {
-                    query.limit = query.limit.min(U::of(space.limit_of_sum(
-                        best[query.rank - 1].wide(),
-                        reach,
-                        query.slack,
-                    )));
-                }
+            } else {
+                sorting::insert::<V>(best, set_bits(passed).map(|lane| sums[lane % LEAF_ROWS]));
             }
         }
-        if query.rank > 0 {
-            query.limit =
-                query.limit.min(U::of(space.limit_of_sum(best[query.rank - 1].wide(), reach, query.slack)));
+        let limit = U::of(space.limit_of_sum(best[query.rank - 1].wide(), reach, query.slack));
+        query.limit = if limit < query.limit { limit } else { query.limit };
+    }
+
+    /// Lists the rows that are within the final limit, best first if they are few, as a collector likes them.
+    #[inline(always)]
+    fn propose<S: Simd>(
+        &mut self,
+        tree: &Tree<U>,
+        query: &Query<U>,
+        slot: usize,
+        candidates: &mut Vec<Entry>,
+    ) {
+        self.found.clear();
+        for Leaf { sums, start, passed } in &self.leaves {
+            let passed = within::<U::Vector<S>>(sums, query.limit) & passed;
+            buffer::grow(&mut self.found, LEAF_ROWS);
+            if tree.groups.is_none() {
+                let rows = set_bits(passed).map(|lane| (sums[lane % LEAF_ROWS], tree.labels[start + lane]));
+                rows.filter(|&(_, row)| query.wants(row)).for_each(|pair| self.found.push(pair));
+                continue;
+            }
+            for (lane, row) in
+                set_bits(passed).flat_map(|lane| query.wanted(tree, start + lane).map(move |row| (lane, row)))
+            {
+                buffer::grow(&mut self.found, 1);
+                self.found.push((sums[lane], row));
+            }
+        }
+        checkpoint(64 * (self.leaves.len() + self.found.len()));
+        let (first, found) = (candidates.len(), &self.found[..]);
+        buffer::grow(candidates, found.len());
+        candidates.extend(found.iter().map(|&(_, row)| Entry { row: slot, column: row as usize }));
+        if query.rank > 2 && found.len() <= MAX_RANKED {
+            let keys = found
+                .iter()
+                .enumerate()
+                .map(|(index, (sum, _))| (sum.wide() as f32).abs().to_bits() >> 7 << 6 | index as u32);
+            rank_each::<S::F32>(
+                keys,
+                #[inline(always)]
+                |index, rank| candidates[first + rank].column = found[index].1 as usize,
+            );
         }
     }
 }
 
+/// A bit for each sum that is at most the limit.
+#[inline(always)]
+fn within<V: Vector>(sums: &[V::Scalar], limit: V::Scalar) -> u64 {
+    let mut bits = 0;
+    for (index, sums) in sums.chunks_exact(V::LANES).enumerate() {
+        bits |= V::load(sums).le(V::splat(limit)).bits() << (index * V::LANES);
+    }
+    bits
+}
+
 impl<U: Real> Query<'_, U> {
-    /// The least sum in each of a node's boxes. None is infinite.
     #[inline(always)]
-    fn box_sums<V: Vector<Scalar = U>, const IS_PLAIN: bool>(
-        &self,
-        tree: &Tree<U>,
-        node: usize,
-    ) -> [U; FANOUT] {
-        let (width, mut sums) = (tree.space.width.min(MAX_WIDTH), [U::zero(); FANOUT]);
-        for first in (0..FANOUT).step_by(V::LANES) {
-            let mut sum = V::zero();
-            for (axis, [low, high]) in tree.nodes.boxes[node * width..][..width].iter().enumerate() {
-                let own = V::splat(self.point[axis]);
-                let (below, above) = (V::load(&low[first..]) - own, own - V::load(&high[first..]));
-                sum = self.add::<V, IS_PLAIN>(
-                    &tree.space,
-                    axis,
-                    sum,
-                    below.max(above).max(V::zero()),
-                    V::zero() - below.min(above),
-                );
+    fn wants(&self, row: u32) -> bool {
+        row as usize != self.own_row && self.live.contains(row as usize)
+    }
+
+    /// Equal rows tie, so only the first few at a position can be among the best.
+    #[inline(always)]
+    fn wanted(&self, tree: &Tree<U>, position: usize) -> impl Iterator<Item = u32> {
+        tree.rows(position).iter().copied().filter(|&row| self.wants(row)).take(if self.rank > 0 {
+            self.rank
+        } else {
+            usize::MAX
+        })
+    }
+
+    /// Finds the least sum in each of a node's boxes.
+    #[inline(always)]
+    fn enter<V: Vector<Scalar = U>, const IS_PLAIN: bool>(&self, tree: &Tree<U>, node: usize) -> Frame<U> {
+        let (width, mut keys) = (tree.space.width, [U::zero(); FANOUT]);
+        for (axis, ([low, high], &own)) in
+            tree.nodes.boxes[node * width..][..width].iter().zip(&self.point).enumerate()
+        {
+            for first in (0..FANOUT).step_by(V::LANES) {
+                let (below, above) =
+                    (V::load(&low[first..]) - V::splat(own), V::splat(own) - V::load(&high[first..]));
+                let (least, most) = (below.max(above).max(V::zero()), V::zero() - below.min(above));
+                self.add::<V, IS_PLAIN>(&tree.space, axis, V::load(&keys[first..]), least, most)
+                    .store(&mut keys[first..]);
             }
-            sum.min(V::splat(U::max_value())).store(&mut sums[first..]);
         }
-        sums
+        let places: [U; FANOUT] = std::array::from_fn(
+            #[inline(always)]
+            |place| U::with_bits(place as u64),
+        );
+        for (keys, places) in keys.chunks_exact_mut(V::LANES).zip(places.chunks_exact(V::LANES)) {
+            (V::load(keys).min(V::splat(U::max_value())) & V::with_bits(!(FANOUT as u64 - 1))
+                | V::load(places))
+            .store(keys);
+        }
+        Frame { keys, last: -U::one(), open: u64::MAX, node }
     }
 
     /// Adds the least term of differences whose sizes are from `least` to `most`, before they are wrapped.
