@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::codes::code_bytes;
 use super::collector::Collector;
+use super::duplicates::Groups;
 use super::filter::{Choice, Filter, Kind, MAX_PART_ROWS, choose};
 use super::part::{Part, Queries, Selection};
 use super::request::Context;
@@ -14,7 +15,7 @@ use crate::Result;
 use crate::distance::kernel::TILE_ROWS;
 use crate::distance::operands::Size;
 use crate::distance::tuning::{MAX_CODE_BYTES, MAX_COPIED_BYTES, TREE_QUERIES};
-use crate::runtime::array::bits::Live;
+use crate::runtime::array::bits::{BitSet, Live};
 use crate::runtime::array::buffer;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
@@ -68,9 +69,19 @@ impl<'k> Driver<'k> {
         if queries.len == 0 {
             return Ok(());
         }
+        let parts = parts.iter().filter(|(part, _)| part.len > 0);
+        let chosen: SmallVec<[_; 4]> = parts
+            .map(|&(part, kept)| (part, kept, choose(&context, queries.len, &part, kept.map(Filter::kind))))
+            .collect();
+        let firsts =
+            chosen.iter().map(|(part, _, choice)| without_spare_copies(&context, queries.len, part, choice));
+        let firsts = firsts.collect::<Result<SmallVec<[_; 4]>>>()?;
         let mut pieces = SmallVec::<[_; 4]>::new();
-        for &(part, kept) in parts.iter().filter(|(part, _)| part.len > 0) {
-            let choice = choose(&context, queries.len, &part, kept.map(Filter::kind));
+        for (&(mut part, kept, mut choice), firsts) in chosen.iter().zip(&firsts) {
+            if let Some(firsts) = firsts {
+                part = part.with_live(firsts.live());
+                choice = choose(&context, queries.len, &part, kept.map(Filter::kind));
+            }
             let most = match choice.kind.filter(|_| choice.is_built) {
                 Some(Kind::Codes) => {
                     (MAX_CODE_BYTES / code_bytes(x.columns()) * (part.rows.rows() / part.len))
@@ -113,7 +124,7 @@ impl<'k> Driver<'k> {
         let built = pieces.iter().filter(|_| !is_streamed).map(build).collect::<Result<Vec<_>>>()?;
         let order = match (&built[..], main) {
             ([Some(Filter::Tree(tree))], Some((part, _)))
-                if context.request.skips_own && part.len == queries.len =>
+                if context.request.skips_own && part.len == queries.len && firsts[0].is_none() =>
             {
                 Some(tree.order(queries.len)?)
             }
@@ -194,6 +205,25 @@ impl<'k> Driver<'k> {
         }
         try_share_with(tasks, cycles, || Self::new(context), run)
     }
+}
+
+/// Where a part has many equal rows, those that are among the first `k` of their kind. A tree sees to that itself.
+fn without_spare_copies(
+    context: &Context,
+    queries: usize,
+    part: &Part,
+    choice: &Choice,
+) -> Result<Option<BitSet>> {
+    let (request, row_cycles) = (context.request, 100.0 + part.rows.row_bytes() as f64 / 2.0);
+    let is_cheap = 200.0 * (part.len as f64).sqrt() * row_cycles < queries as f64 * choice.cycles;
+    let may_pay =
+        queries >= 8 && (1..part.len / 16).contains(&request.count) && part.rows.rows() <= MAX_PART_ROWS;
+    if !(is_cheap && may_pay) || choice.kind == Some(Kind::Tree) {
+        return Ok(None);
+    }
+    Groups::find(part)?
+        .map(|groups| groups.firsts(request.count + usize::from(request.skips_own), part.rows.rows()))
+        .transpose()
 }
 
 /// How many queries make a block, and whether the threads divide the rows instead.

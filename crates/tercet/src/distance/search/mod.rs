@@ -6,6 +6,7 @@ mod api;
 mod codes;
 mod collector;
 mod driver;
+mod duplicates;
 mod embedding;
 mod filter;
 mod mask;

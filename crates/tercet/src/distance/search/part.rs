@@ -21,6 +21,10 @@ impl<'a> Part<'a> {
         Self { rows, live, len: live.count(rows.rows()), numbers: Numbers { first: 0, offsets: &[] } }
     }
 
+    pub fn with_live(self, live: Live<'a>) -> Self {
+        Self { numbers: self.numbers, ..Self::new(self.rows, live) }
+    }
+
     /// Some of the rows, which start at a multiple of 64.
     pub fn slice(self, rows: Range<usize>) -> Self {
         let numbers = match self.numbers {

@@ -32,8 +32,12 @@ impl Radius {
     #[inline]
     pub fn offer_all(&mut self, pairs: impl ExactSizeIterator<Item = (usize, usize, f64)>) {
         buffer::grow(&mut self.pairs, pairs.len());
-        let request = self.request;
-        pairs.filter(|pair| request.is_inside(pair.2)).for_each(|pair| self.pairs.push(pair));
+        let (request, before) = (self.request, self.pairs.len());
+        self.pairs.extend(pairs);
+        // Nearly all that a filter proposes is inside.
+        if !self.pairs[before..].iter().fold(true, |all, pair| all & request.is_inside(pair.2)) {
+            self.pairs.extract_if(before.., |pair| !request.is_inside(pair.2)).for_each(drop);
+        }
     }
 
     pub fn absorb(&mut self, other: &Self) {

@@ -14,7 +14,7 @@ use crate::runtime::simd::{Simd, Vector, dispatch, set_bits};
 pub struct BitSet(Vec<u64>);
 
 impl BitSet {
-    fn empty(len: usize) -> Result<Self> {
+    pub fn empty(len: usize) -> Result<Self> {
         let mut words = Vec::new();
         buffer::resize(&mut words, len.div_ceil(64)).map(|()| Self(words))
     }
@@ -51,6 +51,10 @@ impl BitSet {
 
     pub fn intersect(&mut self, other: &Self) {
         self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word &= other);
+    }
+
+    pub fn insert(&mut self, row: usize) {
+        self.0[row / 64] |= 1 << (row % 64);
     }
 
     pub fn remove(&mut self, row: usize) {

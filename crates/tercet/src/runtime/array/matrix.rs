@@ -158,10 +158,10 @@ impl<'a> Matrix<'a> {
         self.columns.saturating_mul(self.element.size())
     }
 
-    /// Asks for the starts of some contiguous rows.
+    /// Asks for the starts of some contiguous rows. A masked load waits for its whole vector, however short the row.
     #[inline(always)]
     pub fn prefetch_rows(&self, rows: impl Iterator<Item = usize>) {
-        let last = self.row_bytes().clamp(1, simd::READ_AHEAD) - 1;
+        let last = self.row_bytes().clamp(simd::CACHE_LINE, simd::READ_AHEAD) - 1;
         for start in rows.map(|row| self.address(row, 0)) {
             (0..last.div_ceil(simd::CACHE_LINE))
                 .for_each(|line| simd::prefetch(start.wrapping_add(line * simd::CACHE_LINE)));

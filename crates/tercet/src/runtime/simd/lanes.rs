@@ -47,7 +47,7 @@ pub trait Simd: Copy + 'static {
 }
 
 /// A type that arithmetic runs in.
-pub trait Real: Element + num_traits::Float + Default + Debug {
+pub trait Real: Element + num_traits::Float + bytemuck::Zeroable + Default + Debug {
     type Vector<S: Simd>: Vector<Scalar = Self>;
     const FRACTION_BITS: u32;
     const EXPONENT_BIAS: i32;

@@ -5,8 +5,8 @@ use super::queries::{CodedQueries, tile_vectors};
 use crate::runtime::simd::bytes::{ByteKernel, Bytes};
 use crate::runtime::simd::{Bundle, Lanes, MAX_LANES, READ_AHEAD, prefetch, set_bits};
 
-/// The most rows and vectors of any level's tile.
-const MAX_TILE: (usize, usize) = (6, 4);
+/// The most rows of any level's tile.
+const MAX_TILE_ROWS: usize = 6;
 /// A kernel stops when it has this many hits, so that they can tighten its tests.
 const ENOUGH_HITS: usize = 24;
 
@@ -46,6 +46,7 @@ impl ByteKernel for Sweep<'_> {
 impl Sweep<'_> {
     /// Queries lie across the lanes, and each row's codes are broadcast where they lie.
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "constant indices keep a tile in registers")]
     fn tiles<B: Bytes, const VECTORS: usize>(self) -> usize {
         let Self { codes, positions, queries, first_slot, tests, hits } = self;
         let (lanes, height, stride) = (B::V::LANES, B::TILE.0, codes.quantiser.stride);
@@ -58,10 +59,10 @@ impl Sweep<'_> {
                 |n| &tests[n][slots.clone()],
             ),
         );
-        let mut products = [[0.0; MAX_TILE.1 * MAX_LANES]; MAX_TILE.0];
         for (tile, group) in positions.chunks(height).enumerate() {
             let (mut rows, mut sums) =
-                ([std::ptr::null::<f32>(); MAX_TILE.0], [[B::V::zero(); VECTORS]; MAX_TILE.0]);
+                ([std::ptr::null::<f32>(); MAX_TILE_ROWS], [[B::V::zero(); VECTORS]; MAX_TILE_ROWS]);
+            prefetch(codes.terms.as_ptr().wrapping_add(group[0] as usize + 2 * height));
             for row in 0..height {
                 rows[row] = codes.row(group[row.min(group.len() - 1)] as usize).as_ptr().cast();
                 for vector in 0..VECTORS {
@@ -85,9 +86,11 @@ impl Sweep<'_> {
                 // SAFETY: as above.
                 unsafe { step::<B, VECTORS>(&mut sums, &rows, words, last) };
             }
+            // A copy that is indexed, so that the sums themselves stay in registers.
+            let mut products = [[B::V::zero(); VECTORS]; MAX_TILE_ROWS];
             for row in 0..height {
                 for vector in 0..VECTORS {
-                    sums[row][vector].store(&mut products[row][vector * lanes..]);
+                    products[row][vector] = sums[row][vector];
                 }
             }
 
@@ -102,26 +105,22 @@ impl Sweep<'_> {
             }
             for (row, (&position, products)) in group.iter().zip(&products).enumerate() {
                 let terms = &codes.terms[position as usize];
-                let mut most = test::<B>(terms, products, own[0]);
+                let mut most = test::<B>(terms, products[0], own[0]);
                 for vector in 1..VECTORS {
-                    most = most.max(test::<B>(terms, &products[vector * lanes..], own[vector]));
+                    most = most.max(test::<B>(terms, products[vector], own[vector]));
                 }
                 passed |= u64::from(B::V::zero().le(most).bits() != 0) << row;
             }
             for row in set_bits(passed) {
                 let (position, products, mut bits) = (group[row], &products[row], 0);
-                for (first, own) in (0..).step_by(lanes).zip(own) {
-                    bits |= B::V::zero()
-                        .le(test::<B>(&codes.terms[position as usize], &products[first..], own))
-                        .bits()
-                        << first;
+                for vector in 0..VECTORS {
+                    let own = test::<B>(&codes.terms[position as usize], products[vector], own[vector]);
+                    bits |= B::V::zero().le(own).bits() << (vector * lanes);
                 }
                 for lane in set_bits(bits) {
-                    hits.push(Hit {
-                        slot: (first_slot + lane) as u32,
-                        position,
-                        product: bytemuck::cast(products[lane]),
-                    });
+                    // SAFETY: these vectors have that lane, and lie end to end.
+                    let product = unsafe { products.as_ptr().cast::<i32>().add(lane).read() };
+                    hits.push(Hit { slot: (first_slot + lane) as u32, position, product });
                 }
             }
             if hits.len() >= ENOUGH_HITS {
@@ -172,8 +171,8 @@ impl Sweep<'_> {
 /// Each row has a word at `step`, and `words` has that step's vectors.
 #[inline(always)]
 unsafe fn step<B: Bytes, const VECTORS: usize>(
-    sums: &mut [[B::V; VECTORS]; MAX_TILE.0],
-    rows: &[*const f32; MAX_TILE.0],
+    sums: &mut [[B::V; VECTORS]; MAX_TILE_ROWS],
+    rows: &[*const f32; MAX_TILE_ROWS],
     words: *const f32,
     step: usize,
 ) {
@@ -190,7 +189,7 @@ unsafe fn step<B: Bytes, const VECTORS: usize>(
 
 /// The tests of one vector of queries. Those that pass aren't negative.
 #[inline(always)]
-fn test<B: Bytes>(row: &RowTerms, products: &[f32], [a, b, c]: [B::V; 3]) -> B::V {
+fn test<B: Bytes>(row: &RowTerms, products: B::V, [a, b, c]: [B::V; 3]) -> B::V {
     let rest = a.mul_add(B::V::splat(row.rounded.error), b.mul_add(B::V::splat(row.term), c));
-    B::to_floats(B::V::load(products)).mul_add(B::V::splat(row.rounded.scale), rest)
+    B::to_floats(products).mul_add(B::V::splat(row.rounded.scale), rest)
 }

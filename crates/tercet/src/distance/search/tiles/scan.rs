@@ -60,6 +60,7 @@ pub fn scanner<'k>(context: Context<'k>) -> Box<dyn Scan + 'k> {
             engine,
             thresholds,
             candidates: Vec::new(),
+            nans: Vec::new(),
             slacks: Vec::new(),
             values: Scratch::default(),
         };
@@ -89,6 +90,10 @@ impl<T: Real> Scan for Scanner<'_, T> {
         let x = slots.of(queries.rows, x_copy);
         filter.engine.restart(plan.method);
         filter.thresholds.start(slots.iter().map(|slot| collector.worst(slot)));
+        filter.nans.clear();
+        filter
+            .nans
+            .resize(slots.len(), if context.request.radius.is_nan() { context.request.count } else { 0 });
         let mut scan = |rows: Selection| {
             checkpoint(slots.len() * rows.len());
             if queries.own.is_some() {
@@ -136,6 +141,8 @@ struct Filter<'k, T> {
     engine: Engine<'k, T>,
     thresholds: Thresholds<T>,
     candidates: Vec<Entry>,
+    /// For each row of x, how many more distances of NaN it may want. Later ones would tie, and lose.
+    nans: Vec<usize>,
     slacks: Vec<T>,
     values: Scratch<T>,
 }
@@ -150,7 +157,7 @@ impl<T: Real> Filter<'_, T> {
         result: ElementType,
         mut offer: impl FnMut(usize, usize, f64) -> Option<f64>,
     ) {
-        let Self { kernel, engine, thresholds, candidates, slacks, values } = self;
+        let Self { kernel, engine, thresholds, candidates, nans, slacks, values } = self;
         engine.forget_y();
         let (mut block, mut has_bounds, columns) = (engine.load(x, y), true, y.rows());
         // A tile adds an inner product's terms in another order than refinement does, and they may cancel.
@@ -177,6 +184,16 @@ impl<T: Real> Filter<'_, T> {
                     }
                 }
                 thresholds.filter(sums, stride, columns, rows.clone(), slacks, candidates);
+                if thresholds.believes_nan {
+                    let mut kept = before;
+                    for index in before..candidates.len() {
+                        let entry @ Entry { row, column } = candidates[index];
+                        let is_nan = sums[(row - rows.start) * stride + column].is_nan();
+                        (candidates[kept], kept) = (entry, kept + usize::from(!is_nan || nans[row] > 0));
+                        nans[row] = nans[row].saturating_sub(is_nan.into());
+                    }
+                    candidates.truncate(kept);
+                }
             }
             if candidates.len() >= MAX_CANDIDATES || rows.end == x.rows() && !candidates.is_empty() {
                 let (distances, mut worst) = (refine(&mut block, kernel, candidates, result), None);

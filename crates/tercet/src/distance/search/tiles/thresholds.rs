@@ -21,6 +21,8 @@ pub struct Thresholds<T> {
     pub own_columns: Vec<usize>,
     /// A term may overflow on the way to a sum that doesn't.
     suspects_infinity: bool,
+    /// Whether a sum of NaN is a distance of NaN.
+    pub believes_nan: bool,
     minima: Scratch<T>,
 }
 
@@ -94,12 +96,14 @@ impl<T: Real> Thresholds<T> {
         let ordinary_sums = if wants_largest { [-high, -low] } else { [low, high] };
         let growth = power((1.0 + 3.0 * sign * margin).max(0.0), law.order);
         let scale = Scale { law, sign, floor, margin, smallest, is_signed, largest, ordinary_sums, growth };
+        let suspects_infinity = !kernel.weights.is_empty() || is_signed || law.order.fract() != 0.0;
         Self {
             scale,
             count,
             limits: Vec::new(),
             own_columns: Vec::new(),
-            suspects_infinity: !kernel.weights.is_empty() || is_signed || law.order.fract() != 0.0,
+            suspects_infinity,
+            believes_nan: !(suspects_infinity || kernel.suspects_nan),
             minima: Scratch::default(),
         }
     }

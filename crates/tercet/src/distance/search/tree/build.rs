@@ -4,11 +4,11 @@ use std::sync::Mutex;
 
 use ndarray::{ArrayViewMut2, Axis, s};
 
-use super::duplicates::Groups;
 use super::space::Space;
 use super::split::{Cell, Splitter};
 use crate::Result;
 use crate::distance::kernel::{AnyKernel, Geometry};
+use crate::distance::search::duplicates::Groups;
 use crate::distance::search::embedding::{Embedder, SetAside, Unbounded, embedded_shape, sample};
 use crate::distance::search::part::Part;
 use crate::distance::tuning::LEAF_ROWS;
@@ -99,7 +99,7 @@ impl<U: Real> Tree<U> {
         let mut rows = buffer::collect(part.len, part.live_rows().map(|row| row as u32))?;
         let space =
             Space::new::<U>(geometry, &sample(kernel, part, &rows, 32), embedded_shape(kernel, part.rows));
-        let groups = Groups::find(part.rows, &rows)?;
+        let groups = Groups::find(part)?;
         if let Some(Groups { members, starts }) = &groups {
             rows.truncate(starts.len() - 1);
             rows.iter_mut().zip(starts).for_each(|(row, &start)| *row = members[start as usize]);
@@ -107,7 +107,7 @@ impl<U: Real> Tree<U> {
 
         // Each point's label moves with it, as the bits of a last coordinate.
         let (width, stride) = (space.width, rows.len() + LEAF_ROWS);
-        let mut columns = buffer::zeros::<U>(&[width + 1, stride])?;
+        let mut columns = buffer::lazy_zeros::<U>((width + 1) * stride)?;
         let mut all = ArrayViewMut2::from_shape((width + 1, stride), &mut columns).expect("its shape");
         let mut points = all.slice_mut(s![.., ..rows.len()]);
         const GROUP: usize = 512;

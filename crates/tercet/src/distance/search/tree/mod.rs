@@ -2,7 +2,6 @@
 //! side by side, so that a node is searched as a leaf is, in whole vectors.
 
 mod build;
-mod duplicates;
 mod query;
 mod space;
 mod split;

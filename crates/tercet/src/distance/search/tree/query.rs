@@ -271,6 +271,19 @@ impl<U: Real> Walk<U> {
         slot: usize,
         candidates: &mut Vec<Entry>,
     ) {
+        if query.rank == 0 && tree.groups.is_none() {
+            checkpoint(64 * self.leaves.len());
+            buffer::grow(candidates, self.leaves.len() * LEAF_ROWS);
+            let (room, mut len) = (candidates.spare_capacity_mut(), 0);
+            for Leaf { start, passed, .. } in &self.leaves {
+                for row in set_bits(*passed).map(|lane| tree.labels[start + lane]) {
+                    room[len].write(Entry { row: slot, column: row as usize });
+                    len += usize::from(query.wants(row));
+                }
+            }
+            // SAFETY: so many have just been written.
+            return unsafe { candidates.set_len(candidates.len() + len) };
+        }
         self.found.clear();
         for Leaf { sums, start, passed } in &self.leaves {
             let passed = within::<U::Vector<S>>(sums, query.limit) & passed;
