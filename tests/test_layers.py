@@ -15,13 +15,13 @@ PYTHON, CORE, BINDING = "python/tercet", "crates/tercet/src", "crates/tercet-pyt
 # All that is in a folder, from the bottom up. Those on either side of a `|` don't use each other.
 LAYERS = {
     PYTHON: "_native < _convert < _per_row | _timeseries < _operators < _frameworks < _progress"
-    " < _distance | _logits _sampler _sampling | _integrate | _settings < __init__ < compat",
+    " < _distance _index | _logits _sampler _sampling | _integrate | _settings < __init__ < compat",
     f"{PYTHON}/_operators": "operator < distance | sampling | integration < __init__",
     f"{PYTHON}/_frameworks": "library < gpu"
     " < cupy | dask | jax | mindspore | paddle | torch torch_derivatives torch_operators < __init__",
     f"{PYTHON}/_frameworks/dask": "operands < graph"
     " < covariance pairs distance neighbours | sampling | joins segments integration < __init__",
-    BINDING: "errors < call < operators | python < cuda | xla < function < lib",
+    BINDING: "errors < call < operators | python < cuda | xla | index < function < lib",
     f"{BINDING}/operators": "distance | sampling | integrate < mod",
     CORE: "error runtime < distance | sampling | integrate < cuda lib",
     f"{CORE}/runtime": "element < environment < simd < exec < array < cuda < mod",

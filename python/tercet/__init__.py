@@ -2,6 +2,7 @@
 
 from . import _native
 from ._distance import Nearest, Within, cdist, nearest, pdist, within
+from ._index import Index
 from ._integrate import cumulative_simpson, cumulative_trapezoid, simpson, trapezoid
 from ._logits import sample_logits
 from ._sampler import WeightedSampler
@@ -9,6 +10,7 @@ from ._sampling import multinomial
 from ._settings import get_num_threads, info, set_num_threads
 
 __all__ = [
+    "Index",
     "Nearest",
     "WeightedSampler",
     "Within",

@@ -17,17 +17,27 @@ Progress: TypeAlias = bool | Report | None
 def call_reporting(
     progress: Progress, name: str, operands: Sequence[Any], options: Options, out: Any = None
 ) -> Sequence[Any]:
-    if progress is not False and not (callable(progress) or isinstance(progress, bool | np.bool_ | None)):
-        raise TypeError(f"progress must be True, False or a function of (done, total), not {progress!r}")
-    if not callable(progress) and not progress:
+    if progress is False:
         return call(name, operands, options, out)
-    library = library_of(operands)
+    library = library_of(operands) if _is_wanted(progress) else None
     if library and library.name == "dask.array":
         raise ValueError("progress= can't follow a lazy result; use Dask's progress bar when you compute it")
+    return reporting(progress, name, lambda: call(name, operands, options, out))
+
+
+def _is_wanted(progress: Progress) -> bool:
+    if not (callable(progress) or isinstance(progress, bool | np.bool_ | None)):
+        raise TypeError(f"progress must be True, False or a function of (done, total), not {progress!r}")
+    return callable(progress) or bool(progress)
+
+
+def reporting(progress: Progress, name: str, compute: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+    if progress is False or not _is_wanted(progress):
+        return compute()
     with nullcontext(progress) if callable(progress) else _bar(name) as report:
         _native.report_next(report)
         try:
-            results = call(name, operands, options, out)
+            results = compute()
         finally:
             unused = _native.report_next(None)
     if unused is not None:

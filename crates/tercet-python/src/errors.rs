@@ -56,7 +56,12 @@ fn raised(py: Python<'_>, error: Error) -> PyErr {
         Error::Memory { .. } => PyMemoryError::new_err(format!("{error}. {MEMORY_ADVICE}")),
         Error::GpuMemory { .. } => PyMemoryError::new_err(error.to_string()),
         Error::Gpu(_) => PyRuntimeError::new_err(error.to_string()),
-        Error::Entropy(_) => PyOSError::new_err(error.to_string()),
+        Error::Entropy(_) | Error::Io { code: None, .. } => PyOSError::new_err(error.to_string()),
+        // Python picks the subclass from the number. On Windows it takes the system's own as a fourth argument.
+        Error::Io { path, code: Some(code), message } => {
+            let message = message.trim_end_matches(&format!(" (os error {code})")).to_owned();
+            PyOSError::new_err((code, message, path.into_os_string(), cfg!(windows).then_some(code)))
+        }
         Error::Axis { axis, ndim } => axis_error(py, axis, ndim),
         _ => PyValueError::new_err(error.to_string()),
     }

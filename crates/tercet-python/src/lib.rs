@@ -6,6 +6,7 @@ mod call;
 mod cuda;
 mod errors;
 mod function;
+mod index;
 mod operators;
 mod python;
 mod xla;
@@ -35,7 +36,9 @@ mod _native {
     use super::{
         cuda::queue::{Queue, gpu_name},
         function::function,
-        get_num_threads, info,
+        get_num_threads,
+        index::Index,
+        info,
         python::{dlpack::DeviceArray, metric::Metric, tables::Tables, watch::report_next},
         set_num_threads,
         xla::xla_handler,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._convert import as_array
 from .._operators import Operator, Options
-from .library import Batching, on_another_device
+from .library import Batching, not_traceable, on_another_device
 
 jax.ffi.register_ffi_target("tercet", _native.xla_handler(), platform="cpu")
 
@@ -54,6 +54,24 @@ class Jax(Batching):
             if device.platform != "cpu":
                 raise on_another_device(argument, device)
         return np.asarray(array)
+
+    def values(self, array: Any, argument: str) -> NDArray[Any]:
+        array = jax.lax.stop_gradient(array) if self.is_recorded(None, [array]) else array
+        if self.is_recorded(None, [array]) or _is_compiling():
+            raise not_traceable(argument)
+        return self.to_numpy(array, argument)
+
+    def refusing_gradient(self, result: Any, source: Any, refusal: str) -> Any:
+        def backward(_: None, upstream: Any) -> tuple[None, None]:
+            if isinstance(upstream, SymbolicZero):
+                return None, None
+            raise ValueError(refusal)
+
+        if not self.is_recorded(None, [source]):
+            return result
+        function = jax.custom_vjp(lambda result, _: result)
+        function.defvjp(lambda result, _: (result.value, None), backward, symbolic_zeros=True)
+        return function(result, source)
 
     def from_numpy(self, array: NDArray[Any], like: Any = None) -> Any:
         is_placed = isinstance(like, jax.Array) and like.committed and len(like.devices()) == 1

@@ -2,7 +2,7 @@
 
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,17 @@ from .._convert import BFLOAT16, as_array, widened
 from .._operators import OPERATORS, Operator, Options, Spec
 from .._operators.operator import wanted
 from .._per_row import fresh_seed, seed_bits
+
+# Gives a copy of `result` that seems to depend on `source`. Its backward pass raises the option `refusal`.
+_NO_GRADIENT = Operator(
+    "no_gradient",
+    ("source", "result"),
+    {"refusal": str},
+    None,
+    lambda _, operands, options: (operands, options),
+    variables=1,
+    wrapper=lambda _, source, result, refusal: [result.copy()],
+)
 
 
 class Library(ABC):
@@ -90,6 +101,25 @@ class Library(ABC):
         options = self.typed(operator, specs, options)
         operator.plan(specs, options)
         return self.apply(operator, operands, options)
+
+    def call_outside(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        """For work that is no operator, and that no compiler can hold. `function` gets this adapter, and the
+        arguments with NumPy's views in place of the library's arrays, which may need a gradient."""
+        views = {
+            argument: self.values(value, f"{argument} of {name}") if self.owns(value) else value
+            for argument, value in arguments.items()
+        }
+        return function(self, **views)
+
+    def values(self, array: Any, argument: str) -> NDArray[Any]:
+        """Like `to_numpy`, for an array whose gradient may be being recorded."""
+        return self.to_numpy(array, argument)
+
+    def refusing_gradient(self, result: Any, source: Any, refusal: str) -> Any:
+        """`result`, such that a gradient through it with respect to `source` is a `ValueError`."""
+        if not self.is_recorded(_NO_GRADIENT, [source]):
+            return result
+        return self.apply(_NO_GRADIENT, [source, result], {"refusal": refusal})[0]
 
     def operands(self, operator: Operator, values: Sequence[Any]) -> list[Any]:
         """As the library's arrays."""
@@ -187,6 +217,8 @@ class Library(ABC):
         options: Options,
     ) -> list[Any]:
         """One for each operand that `needs` it, in that operand's type."""
+        if operator is _NO_GRADIENT:
+            raise ValueError(options["refusal"])
         self.require_gradients(operator, operands, needs)
         assert operator.backward
         options = options | {"wanted": sum(need << index for index, need in enumerate(needs))}
@@ -280,6 +312,10 @@ def on_another_device(argument: str, device: Any) -> ValueError:
 
 def not_constant(argument: str) -> TypeError:
     return TypeError(f"{argument} must be a constant, not an array that is traced or needs a gradient")
+
+
+def not_traceable(argument: str) -> ValueError:
+    return ValueError(f"{argument} can't be compiled, traced or batched; make this call outside")
 
 
 def sparse(argument: str) -> TypeError:

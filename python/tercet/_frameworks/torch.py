@@ -1,6 +1,6 @@
 """PyTorch: reads its tensors, and sends each call directly or through a custom operator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from .._convert import BFLOAT16
 from .._operators import OPERATORS, Operator, Options
 from .._per_row import torch_bits
 from .gpu import WithGpu
-from .library import Batching, Capsule, on_another_device, sparse
+from .library import Batching, Capsule, not_traceable, on_another_device, sparse
+from .torch_derivatives import NoGradient
 from .torch_operators import eager_function, empty, register
 
 _NAMES = {
@@ -173,6 +174,26 @@ class Torch(Batching, WithGpu):
         ):
             return _call_outside(name, operands, options, out)
         return _call(name, operands, options, out)
+
+    @torch.compiler.disable(reason="a graph can't hold tercet's Index")
+    def call_outside(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        return super().call_outside(name, function, arguments)
+
+    def values(self, array: Tensor, argument: str) -> NDArray[Any]:
+        functorch = torch._C._functorch
+        if not isinstance(array, Tensor) or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
+            raise not_traceable(argument)
+        while functorch.is_gradtrackingtensor(array):
+            array = functorch.get_unwrapped(array)
+        has_own_dispatch = type(array).__torch_dispatch__ is not Tensor.__torch_dispatch__
+        if has_own_dispatch or functorch.is_functorch_wrapped_tensor(array):
+            raise not_traceable(argument)
+        with torch._C._DisableFuncTorch():
+            return self.to_numpy(array, argument)
+
+    def refusing_gradient(self, result: Tensor, source: Tensor, refusal: str) -> Tensor:
+        is_recorded = (source.requires_grad and torch.is_grad_enabled()) or _is_transformed()
+        return NoGradient.apply(result, source, refusal) if is_recorded else result
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
         devices = {value.device for value in operands if value is not None and value.ndim}

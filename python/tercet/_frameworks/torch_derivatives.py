@@ -12,6 +12,26 @@ from .._operators.operator import wanted
 from .library import Library
 
 
+class NoGradient(torch.autograd.Function):
+    """Passes on a result that has no derivative with respect to its source, and raises if one is asked for."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(result: Tensor, source: Tensor, refusal: str) -> Tensor:
+        return result.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+        ctx.refusal = inputs[-1]
+
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> Any:
+        raise ValueError(ctx.refusal)
+
+    jvp = backward
+
+
 def save(
     library: Library, operator: Operator, ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]
 ) -> None:

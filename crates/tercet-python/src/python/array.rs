@@ -51,6 +51,17 @@ pub enum Precision {
     Double,
 }
 
+impl Precision {
+    #[inline]
+    pub fn of(element: ElementType, has_own_type: bool) -> Self {
+        match element {
+            ElementType::F16 | ElementType::BF16 | ElementType::F32 | ElementType::ComplexF32 => Self::Single,
+            ElementType::F64 | ElementType::ComplexF64 if has_own_type => Self::Double,
+            _ => Self::Any,
+        }
+    }
+}
+
 pub struct Input<'py> {
     array: Bound<'py, PyUntypedArray>,
     pub element: ElementType,
@@ -70,14 +81,7 @@ impl<'py> Input<'py> {
 
     fn in_place(array: Bound<'py, PyUntypedArray>, has_own_type: bool) -> Option<Self> {
         let element = element_type(&array)?;
-        let precision = match element {
-            ElementType::F16 | ElementType::BF16 | ElementType::F32 | ElementType::ComplexF32 => {
-                Precision::Single
-            }
-            ElementType::F64 | ElementType::ComplexF64 if has_own_type => Precision::Double,
-            _ => Precision::Any,
-        };
-        Some(Self { array, element, precision })
+        Some(Self { array, element, precision: Precision::of(element, has_own_type) })
     }
 
     pub fn shape(&self) -> &[usize] {

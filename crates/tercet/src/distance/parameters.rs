@@ -8,6 +8,7 @@ use crate::runtime::array::matrix::Matrix;
 use crate::{ElementType, Error, Result, View};
 
 /// A metric with its parameters checked.
+#[derive(Clone)]
 pub struct Parameters {
     pub metric: Metric,
     pub p: f64,

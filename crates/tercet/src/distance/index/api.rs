@@ -48,12 +48,22 @@ impl Distances<'_> {
         let y = y.into();
         operation(|| {
             let rows = rows_of("y", &y)?;
-            let mut parameters = Parameters::new(self, rows.columns())?;
+            let mut parameters = Parameters::new(self, rows.columns()).map_err(naming_y)?;
             parameters.estimate = parameters.estimate_from(&[rows])?;
             let index = Index::empty(parameters, y.element);
             index.state.add(rows, index.own_kernel(&[rows])?)?;
             Ok(index)
         })
+    }
+}
+
+/// The functions take their width from `x`, and say so.
+fn naming_y(error: Error) -> Error {
+    match error {
+        Error::Value { argument, problem } => {
+            Error::value(if argument == "x" { "y" } else { argument }, problem.replace("x's", "y's"))
+        }
+        error => error,
     }
 }
 
@@ -196,6 +206,14 @@ impl Index {
     /// Minkowski's order. It is 2 under any other metric.
     pub fn p(&self) -> f64 {
         self.parameters.p
+    }
+}
+
+/// A clone changes apart from the original. It costs little, since they share the rows that both have.
+impl Clone for Index {
+    fn clone(&self) -> Self {
+        let state = State::new(self.element_type(), self.width(), Snapshot::clone(&self.state.snapshot()));
+        Self { state, ..Self::empty(self.parameters.clone(), self.element_type()) }
     }
 }
 

@@ -1,15 +1,15 @@
-//! An index as a safetensors file. The manual's page on searches describes the format.
+//! An index as a safetensors file. The manual's `docs/index.md` describes the format.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use atomic_write_file::AtomicWriteFile;
 use memmap2::Mmap;
+use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
-use safetensors::{Dtype, SafeTensors};
 
 use super::api::Index;
 use super::segment::Segment;
@@ -28,6 +28,8 @@ use crate::{ElementType, Error, Result, View};
 
 const FORMAT: u64 = 1;
 const FORMAT_KEY: &str = "tercet_index_format";
+/// Far more than any index needs, and little enough to parse at once.
+const MAX_HEADER_BYTES: usize = 1 << 20;
 
 const TYPES: [(ElementType, Dtype); 13] = [
     (ElementType::Bool, Dtype::BOOL),
@@ -58,6 +60,7 @@ impl Index {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         operation(|| {
+            require_regular(path)?;
             // A link stays a link.
             let mut file = AtomicWriteFile::open(path.canonicalize().as_deref().unwrap_or(path))
                 .map_err(failure(path))?;
@@ -88,9 +91,13 @@ impl Index {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         operation(|| {
-            let file = File::open(path).map_err(failure(path))?;
-            let len = file.metadata().map_err(failure(path))?.len();
-            Self::read_owned(file, len.try_into().unwrap_or(usize::MAX), path)
+            require_regular(path)?;
+            let mut file = File::open(path).map_err(failure(path))?;
+            let len = file.metadata().map_err(failure(path))?.len().try_into().unwrap_or(usize::MAX);
+            // A large file of another kind is refused before there is room for it.
+            read_header(&file, len, path)?;
+            file.rewind().map_err(failure(path))?;
+            Self::read_owned(file, len, path)
         })
     }
 
@@ -101,6 +108,7 @@ impl Index {
     pub unsafe fn load_mapped(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         operation(|| {
+            require_regular(path)?;
             // SAFETY: passed on.
             let map = File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(failure(path))?;
             let contents = Contents::of(&map)?;
@@ -202,6 +210,39 @@ fn damage(cause: impl std::fmt::Display) -> Error {
     Error::value("the file", format!("is damaged, or is no tercet index: {cause}"))
 }
 
+/// A pipe would block, and a device would be replaced. A missing file is left to the caller.
+fn require_regular(path: &Path) -> Result<()> {
+    match path.metadata() {
+        // The system words this error.
+        Ok(found) if found.is_dir() => std::fs::read(path).map(drop).map_err(failure(path)),
+        Ok(found) if !found.is_file() => Err(failure(path)(io::Error::other("not a regular file"))),
+        _ => Ok(()),
+    }
+}
+
+/// The length and contents of the header of a file of `len` bytes, if its tensors fill the rest and its format is
+/// known. The library's own reader needs the whole file, and its sum of the sizes can overflow.
+fn read_header(mut source: impl Read, len: usize, path: &Path) -> Result<(usize, Metadata)> {
+    let (mut first, rest) = ([0; 8], len.checked_sub(8).ok_or_else(|| damage("it has no header"))?);
+    source.read_exact(&mut first).map_err(failure(path))?;
+    let header_len = usize::try_from(u64::from_le_bytes(first)).unwrap_or(usize::MAX);
+    if header_len > rest.min(MAX_HEADER_BYTES) {
+        return Err(damage("its header is too long"));
+    }
+    let mut header = buffer::lazy_zeros(header_len)?;
+    source.read_exact(&mut header).map_err(failure(path))?;
+    let metadata: Metadata = serde_json::from_slice(&header).map_err(damage)?;
+    match option(metadata.metadata().as_ref().unwrap_or(&HashMap::new()), FORMAT_KEY)? {
+        0 => Err(damage("there is no format 0")),
+        FORMAT if metadata.data_len() == rest - header_len => Ok((header_len, metadata)),
+        FORMAT => Err(damage("it isn't as long as its header says")),
+        newer => Err(Error::value(
+            "the file",
+            format!("has format {newer}, but this version of tercet reads formats up to {FORMAT}"),
+        )),
+    }
+}
+
 /// What a file holds, checked. All of it is no larger than the file.
 struct Contents {
     parameters: Parameters,
@@ -214,27 +255,23 @@ struct Contents {
 
 impl Contents {
     fn of(bytes: &[u8]) -> Result<Self> {
-        let (header_len, metadata) = SafeTensors::read_metadata(bytes).map_err(damage)?;
-        let options = metadata.metadata().clone().unwrap_or_default();
-        let format: u64 = option(&options, FORMAT_KEY)?;
-        if format > FORMAT {
-            return Err(Error::value(
-                "the file",
-                format!("has format {format}, but this version of tercet reads formats up to {FORMAT}"),
-            ));
-        }
+        let (header_len, metadata) = read_header(bytes, bytes.len(), Path::new(""))?;
+        let options = metadata.metadata().as_ref().expect("they hold the format");
         let ((body, stored), mut checksum) =
             (bytes.split_last_chunk().expect("there is a header"), crc32fast::Hasher::new());
         for part in body.chunks(COPIED_BYTES) {
             checkpoint(part.len());
             checksum.update(part);
         }
-        if checksum.finalize() != u32::from_le_bytes(*stored) || format != FORMAT {
+        if checksum.finalize() != u32::from_le_bytes(*stored) {
             return Err(damage("its checksum is wrong"));
         }
 
         let place =
             |info: &TensorInfo| 8 + header_len + info.data_offsets.0..8 + header_len + info.data_offsets.1;
+        if metadata.info("checksum").map(place) != Some(body.len()..bytes.len()) {
+            return Err(damage("its checksum must come last"));
+        }
         let words = |name: &str, dtype| match metadata.info(name) {
             Some(info) if info.dtype != dtype || info.shape.len() != 1 => {
                 Err(damage(format!("{name} must be a vector of {dtype}")))
@@ -256,13 +293,13 @@ impl Contents {
         let numbers = words("numbers", Dtype::I64)?.ok_or_else(|| damage("it has no numbers"))?;
         let number = |&word| usize::try_from(i64::from_le_bytes(word)).unwrap_or(usize::MAX);
         let numbers = buffer::collect(numbers.len(), numbers.iter().map(number))?;
-        let count = usize::try_from(option::<isize>(&options, "next_number")?).map_err(damage)?;
+        let count = usize::try_from(option::<isize>(options, "next_number")?).map_err(damage)?;
         if numbers.len() != len || !numbers.iter().chain([&count]).is_sorted_by(|a, b| a < b) {
             return Err(damage("each row must have a number, and they must ascend to below next_number"));
         }
         let parameters = parameters(
-            option(&options, "metric")?,
-            option(&options, "p")?,
+            option(options, "metric")?,
+            option(options, "p")?,
             width,
             [floats("parameter")?, floats("estimate")?, floats("boxsize")?],
         )?;

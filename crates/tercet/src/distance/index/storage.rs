@@ -142,10 +142,12 @@ fn convert(
             ElementType::F64 => Some(value.to_bits()),
             ElementType::F32 => float((value as f32).to_bits().into(), (value as f32).is_finite()),
             ElementType::F16 => {
-                float(f16::from_f64_const(value).to_bits().into(), f16::from_f64_const(value).is_finite())
+                let rounded = f16::from_f64_const(sticky(value));
+                float(rounded.to_bits().into(), rounded.is_finite())
             }
             ElementType::BF16 => {
-                float(bf16::from_f64(value).to_bits().into(), bf16::from_f64(value).is_finite())
+                let rounded = bf16::from_f64(sticky(value));
+                float(rounded.to_bits().into(), rounded.is_finite())
             }
             ElementType::Bool => integer(0..2),
             ElementType::U8 | ElementType::U16 | ElementType::U32 | ElementType::U64 => integer(0..1 << bits),
@@ -154,6 +156,11 @@ fn convert(
         out.copy_from_slice(&stored.ok_or((index / width, index % width))?.to_le_bytes()[..size]);
     }
     Ok(())
+}
+
+/// `half` drops the low 32 bits before it rounds, and would take a value just past a tie for the tie.
+fn sticky(value: f64) -> f64 {
+    f64::from_bits(value.to_bits() | u64::from(value.to_bits() as u32 != 0) << 32)
 }
 
 const _: () = assert!(cfg!(target_endian = "little"), "rows are stored as they lie in a file");
