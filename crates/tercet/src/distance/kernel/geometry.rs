@@ -4,8 +4,10 @@
 #[derive(Clone)]
 pub enum Geometry {
     Norm(Norm),
-    /// Half the squared chord between unit rows.
-    Chord,
+    /// Half the squared chord between unit rows. If it is plain, those are the original rows over their lengths.
+    Chord {
+        is_plain: bool,
+    },
     /// The angle between them.
     Arc,
     /// Their inner product.

@@ -42,7 +42,7 @@ fn kernel<T: Real>(setup: &Setup, origin: Origin) -> Kernel<T> {
         product_tolerance,
         floor,
         exact,
-        geometry: Some(Geometry::Chord),
+        geometry: Some(Geometry::Chord { is_plain: origin == Origin::Zero && setup.given.is_none() }),
         ..Kernel::new(SquaredDiff, Half)
     }
     .after(Unit { width: setup.width.max(1), origin, weights })

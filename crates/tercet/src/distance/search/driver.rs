@@ -25,8 +25,8 @@ use crate::runtime::exec::watch::checkpoint;
 /// Takes a finished block: its queries' rows in x, and what each has kept.
 pub type Deliver<'a> = dyn Fn(&Selection, &mut Collector) -> Result<()> + Sync + 'a;
 
-/// Fewer queries than this aren't worth sorting, and fewer rows stay in the cache anyway.
-const MIN_SORTED: usize = 4096;
+/// Sorting the queries pays from so many of them, and so many bytes of rows.
+const MIN_SORTED: (usize, usize) = (512, 256 << 10);
 /// While filters are built and dropped in turn, the collectors that wait hold about this many pairs.
 const MAX_WAITING: usize = 1 << 19;
 
@@ -129,7 +129,9 @@ impl<'k> Driver<'k> {
                 Some(tree.order(queries.len)?)
             }
             (_, Some((part, Some(Kind::Tree))))
-                if queries.len.min(part.len) >= MIN_SORTED && x.rows() <= MAX_PART_ROWS =>
+                if queries.len >= MIN_SORTED.0
+                    && part.len * x.row_bytes() >= MIN_SORTED.1
+                    && x.rows() <= MAX_PART_ROWS =>
             {
                 let geometry = context.kernel.geometry().expect("a tree has one");
                 Some(AnyTree::new(context.kernel, geometry, &queries)?.order(queries.len)?)

@@ -149,7 +149,7 @@ impl Reach {
         let (law, slack) = match geometry {
             Geometry::Norm(norm) if norm.is_squared => (Law::Square, 0.0),
             Geometry::Norm(_) | Geometry::Dot => (Law::Length, 0.0),
-            Geometry::Chord => (Law::HalfSquare, if is_single { 1e-6 } else { 1e-12 }),
+            Geometry::Chord { .. } => (Law::HalfSquare, if is_single { 1e-6 } else { 1e-12 }),
             Geometry::Arc => (Law::Angle, if is_single { 3e-7 } else { 1e-15 }),
         };
         let margin = margin / geometry.norm().map_or(1.0, |norm| norm.p.min(1.0));

@@ -102,9 +102,11 @@ impl Kind {
             }
             Self::Tree => {
                 let step = with_kernel!(kernel, |kernel| kernel.micro_kernels[0].step_cycles());
-                let visited = ((16.0 + count.powf(0.8)) * 1.8f64.powi(width as i32)).min(rows);
+                // Normal rows are the hard case: each further column doubles those that a query looks at.
+                let near = (12.0 + 2.0 * count.powf(0.8)) * 2.15f64.powi(width as i32);
+                let visited = near * rows / (near + rows);
                 500.0
-                    + visited * (1.5 + width * (1.0 + step) / lanes)
+                    + visited * (1.0 + width * (2.0 + 4.0 * step) / lanes)
                     + count * (refine + 60.0 + 6.0 * count / lanes)
             }
         }
@@ -128,8 +130,9 @@ pub fn choose(context: &Context, queries: usize, part: &Part, kept: Option<Kind>
         (*context, Size { rows: queries, columns: part.len, width: part.rows.columns() });
     let (count, width) = (request.count.min(part.len), embedded_shape(kernel, part.rows).1);
     let hits = (1 + count) as f64 * (1.0 + (part.len / (count + 1)).max(1).ilog2() as f64 / 2.0);
-    let cycles =
-        part.len as f64 * tiles::plan(context, size).entry_cycles + hits * (100.0 + width as f64 / 8.0);
+    let fetch = part.rows.row_bytes() as f64 / 6.0 / queries as f64;
+    let cycles = part.len as f64 * (tiles::plan(context, size).entry_cycles + fetch)
+        + hits * (100.0 + width as f64 / 8.0);
     let mut best = Choice { kind: None, is_built: false, cycles };
     let is_dot = matches!(kernel.geometry(), Some(Geometry::Dot));
     if request.largest && !is_dot || request.is_opposed() {

@@ -1,5 +1,6 @@
 //! Takes some queries past blocks of rows.
 
+use super::screen::Screen;
 use super::thresholds::Thresholds;
 use crate::ElementType;
 use crate::distance::engine::{Engine, Method, Plan, summed_width};
@@ -7,8 +8,7 @@ use crate::distance::kernel::{Geometry, Kernel, TILE_ROWS, k_block_width, with_k
 use crate::distance::operands::{Entry, Size};
 use crate::distance::search::collector::Collector;
 use crate::distance::search::embedding::result_range;
-use crate::distance::search::part::Part;
-use crate::distance::search::part::{Queries, Selection};
+use crate::distance::search::part::{Part, Queries, Selection};
 use crate::distance::search::refine::refine;
 use crate::distance::search::request::Context;
 use crate::distance::tuning::{BLOCK_ROWS, CACHED_BYTES, MAX_CANDIDATES, MAX_COPIED_BYTES};
@@ -94,8 +94,17 @@ impl<T: Real> Scan for Scanner<'_, T> {
         filter
             .nans
             .resize(slots.len(), if context.request.radius.is_nan() { context.request.count } else { 0 });
+        let (screen, mut passed) = (Screen::new(filter.kernel, x, part.rows, &context.request), Vec::new());
         let mut scan = |rows: Selection| {
             checkpoint(slots.len() * rows.len());
+            passed.clear();
+            let rows = screen.as_ref().map_or(rows.clone(), |screen| {
+                screen.pass(part.rows, &rows, &filter.thresholds.limits, &mut passed);
+                Selection::List(&passed)
+            });
+            if rows.len() == 0 {
+                return;
+            }
             if queries.own.is_some() {
                 filter.thresholds.own_columns.clear();
                 filter

@@ -16,7 +16,7 @@ pub struct Thresholds<T> {
     /// How many neighbours each row wants. Zero for all within the limit.
     count: usize,
     /// For each row of x, the highest signed sum that may still matter.
-    limits: Vec<T>,
+    pub limits: Vec<T>,
     /// For each row of x, the column of the block that it must skip, or none. It may lie outside.
     pub own_columns: Vec<usize>,
     /// A term may overflow on the way to a sum that doesn't.

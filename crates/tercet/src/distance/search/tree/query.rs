@@ -185,7 +185,11 @@ impl<U: Real> Walk<U> {
                 continue;
             }
             let mut place = frame.open.trailing_zeros() as usize;
-            if query.rank > 0 {
+            // On the way down, the query usually lies in a box, whose key is then just its place.
+            if let inside @ 1.. = frame.open & within::<V>(&frame.keys, U::with_bits(FANOUT as u64 - 1)) {
+                place = inside.trailing_zeros() as usize;
+                frame.last = U::with_bits(place as u64);
+            } else if query.rank > 0 {
                 let mut least = V::of(f64::INFINITY);
                 for keys in frame.keys.chunks_exact(V::LANES) {
                     least = V::splat(frame.last).lt(V::load(keys)).select(least.min(V::load(keys)), least);
