@@ -1,5 +1,5 @@
 //! Pairwise distances and exact search. Each file or folder uses only those before it in this order:
-//! `tuning`, `operands`, `kernel`, `metrics`, `options`, `parameters`, `call`, `engine`; then side by side
+//! `tuning`, `operands`, `pairing`, `kernel`, `metrics`, `options`, `parameters`, `call`, `engine`; then side by side
 //! `pairwise`, `search` and `gradient`, each of which adds its methods to [`Distances`]; then `cuda`.
 
 mod call;
@@ -11,6 +11,7 @@ mod kernel;
 mod metrics;
 mod operands;
 mod options;
+mod pairing;
 mod pairwise;
 mod parameters;
 mod search;

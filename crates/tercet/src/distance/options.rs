@@ -58,6 +58,8 @@ pub struct Distances<'a> {
     pub(super) mode: ComputeMode,
     pub(super) boxsize: Option<View<'a>>,
     pub(super) search: SearchOptions<'a>,
+    /// Whether x, and y, need no gradient.
+    pub(super) is_constant: [bool; 2],
 }
 
 impl Default for Distances<'_> {
@@ -71,6 +73,7 @@ impl Default for Distances<'_> {
             mode: ComputeMode::Auto,
             boxsize: None,
             search: SearchOptions::default(),
+            is_constant: [false; 2],
         }
     }
 }

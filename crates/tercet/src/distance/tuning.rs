@@ -16,6 +16,8 @@ pub const MAX_COPIED_BYTES: usize = 4 << 20;
 pub const ITEM_CYCLES: f64 = 800.0;
 /// Small blocks are claimed several at a time, about this much work (`batched`).
 pub const TASK_CYCLES: f64 = 50_000.0;
+/// This many values of each side are paired at a time, so that their copies stay in the cache (`paired`).
+pub const PAIRED_VALUES: usize = 8192;
 /// A matrix is finished about this many rows at a time, so that a file's pages are written once.
 pub const STORED_ROWS: usize = 2048;
 /// A search refines its candidates when it has this many, and at the end of a block (`nearest`).

@@ -8,5 +8,6 @@ mod gemm;
 mod k_blocks;
 mod pipeline;
 
+pub use self::block::Loader;
 pub use self::blocking::{Method, Plan, even_parts, summed_width};
 pub use self::pipeline::{Engine, Loaded};

@@ -3,20 +3,23 @@
 use ndarray::ArrayD;
 
 use super::cosine;
-use super::derivative::Order;
+use super::derivative::{Order, Rule};
+use super::limits::Limits;
 use super::pairs::Pairs;
-use super::task::Pass;
+use super::pass::Pass;
+use super::task::Setting;
 use crate::distance::kernel::{AnyKernel, Kernel};
-use crate::distance::metrics::Formula;
 use crate::distance::operands::{Form, Shapes};
 use crate::distance::options::Distances;
+use crate::distance::pairing::paired_shape;
 use crate::distance::parameters::Parameters;
 use crate::runtime::array::buffer;
 use crate::runtime::exec::operation;
 use crate::runtime::simd::Real;
 use crate::{ElementType, Float, Result, View};
 
-/// The gradients of a loss with respect to `x` and `y`, each of that side's own shape.
+/// The gradients of a loss with respect to `x` and `y`, each of that side's own shape. That of a
+/// [constant](Distances::constant_y) side is empty.
 ///
 /// ```
 /// # use {ndarray::array, tercet::*};
@@ -35,8 +38,9 @@ pub struct Gradients<T> {
     pub y: ArrayD<T>,
 }
 
-/// Backward passes, for Minkowski's distance of every order, its names, sqeuclidean and cosine. Each takes what
-/// its forward pass took and gave, and `upstream`, the gradient of a loss with respect to the distances.
+/// Backward passes, for Minkowski's distance of every order, its names, sqeuclidean, cosine, correlation and
+/// dot. Each takes what its forward pass took and gave, and `upstream`, the gradient of a loss with respect to the
+/// distances. A search's empty slot adds nothing, whatever comes from upstream.
 ///
 /// A pair adds nothing at zero distance, where `upstream` is zero, in a coordinate with no difference, or for
 /// `p = 0`. At `p = inf`, tied coordinates share equally. For `p >= 1` and sqeuclidean, a row's gradient is off
@@ -62,7 +66,19 @@ impl Distances<'_> {
         upstream: impl Into<View<'v>>,
     ) -> Result<Gradients<T>> {
         let pairs = Pairs { form: Some(Form::Full), found: distances.into(), upstream: upstream.into() };
-        self.of_both(x.into(), y.into(), pairs)
+        self.of_both(x.into(), y.into(), pairs, false)
+    }
+
+    /// The backward pass of [`Self::paired`]. `distances` are of type `T`.
+    pub fn paired_backward<'v, T: Float>(
+        &self,
+        x: impl Into<View<'v>>,
+        y: impl Into<View<'v>>,
+        distances: impl Into<View<'v>>,
+        upstream: impl Into<View<'v>>,
+    ) -> Result<Gradients<T>> {
+        let pairs = Pairs { form: Some(Form::Full), found: distances.into(), upstream: upstream.into() };
+        self.of_both(x.into(), y.into(), pairs, true)
     }
 
     /// The backward pass of [`Self::pdist`]. `distances` are of type `T`.
@@ -84,11 +100,8 @@ impl Distances<'_> {
         indices: impl Into<View<'v>>,
         upstream: impl Into<View<'v>>,
     ) -> Result<Gradients<T>> {
-        self.of_both(
-            x.into(),
-            y.into(),
-            Pairs { form: None, found: indices.into(), upstream: upstream.into() },
-        )
+        let pairs = Pairs { form: None, found: indices.into(), upstream: upstream.into() };
+        self.of_both(x.into(), y.into(), pairs, false)
     }
 
     /// The backward pass of [`Self::nearest_others`].
@@ -101,16 +114,37 @@ impl Distances<'_> {
         self.of_one(x.into(), Pairs { form: None, found: indices.into(), upstream: upstream.into() })
     }
 
-    fn of_both<T: Float>(&self, x: View, y: View, pairs: Pairs) -> Result<Gradients<T>> {
+    /// Whether `x` needs no gradient. See [`Self::constant_y`].
+    pub fn constant_x(mut self, is_constant: bool) -> Self {
+        self.is_constant[0] = is_constant;
+        self
+    }
+
+    /// Whether `y` needs no gradient. Then a backward pass of two sides spends no time or memory on one.
+    ///
+    /// ```
+    /// # use {ndarray::array, tercet::*};
+    /// let (x, table, options) = (array![[4.0]], array![[0.0], [5.0]], Distances::new().constant_y(true));
+    /// let gradients = options.nearest_backward::<f64>(&x, &table, &array![[1]], &array![[1.0]])?;
+    /// assert!(gradients.x[[0, 0]] == -1.0 && gradients.y.is_empty());
+    /// # Ok::<(), tercet::Error>(())
+    /// ```
+    pub fn constant_y(mut self, is_constant: bool) -> Self {
+        self.is_constant[1] = is_constant;
+        self
+    }
+
+    fn of_both<T: Float>(&self, x: View, y: View, pairs: Pairs, is_paired: bool) -> Result<Gradients<T>> {
         operation(|| {
-            let [of_x, of_y] = backward(self, &[x.clone(), y.clone()], &pairs, T::TYPE)?;
-            Ok(Gradients { x: of_x.into_array(&x.shape), y: of_y.into_array(&y.shape) })
+            let [of_x, of_y] = backward(self, &[x.clone(), y.clone()], &pairs, is_paired, T::TYPE)?;
+            let shape = |side: usize| if self.is_constant[side] { &[0] } else { &[&x, &y][side].shape[..] };
+            Ok(Gradients { x: of_x.into_array(shape(0)), y: of_y.into_array(shape(1)) })
         })
     }
 
     fn of_one<T: Float>(&self, x: View, pairs: Pairs) -> Result<ArrayD<T>> {
         operation(|| {
-            let [of_x, _] = backward(self, std::slice::from_ref(&x), &pairs, T::TYPE)?;
+            let [of_x, _] = backward(self, std::slice::from_ref(&x), &pairs, false, T::TYPE)?;
             Ok(of_x.into_array(&x.shape))
         })
     }
@@ -132,30 +166,53 @@ impl Values {
 }
 
 /// `sides` are x and y, or x alone if it is both. Then the second gradient is empty.
-fn backward(options: &Distances, sides: &[View], pairs: &Pairs, result: ElementType) -> Result<[Values; 2]> {
-    let shapes = Shapes::new(&sides[0], &sides[sides.len() - 1])?;
-    let parameters = Parameters::new(options, shapes.width)?;
+fn backward(
+    options: &Distances,
+    sides: &[View],
+    pairs: &Pairs,
+    is_paired: bool,
+    result: ElementType,
+) -> Result<[Values; 2]> {
+    let (x, y) = (&sides[0], &sides[sides.len() - 1]);
+    let check = if is_paired {
+        pairs.require(&paired_shape(x, y)?, result)
+    } else {
+        pairs.check(&Shapes::new(x, y)?, result)
+    };
+    let parameters = Parameters::new(options, x.shape[x.ndim() - 1])?;
+    // A metric without a gradient is the deeper fault.
     let order = Order::of(&parameters)?;
-    pairs.check(&shapes, result)?;
-    let elements = [sides[0].element, sides[sides.len() - 1].element];
-    Ok(match parameters.kernel(result, elements, &[])? {
-        AnyKernel::Single(kernel) => run(&kernel, order, &parameters, sides, pairs)?.map(Values::Single),
-        AnyKernel::Double(kernel) => run(&kernel, order, &parameters, sides, pairs)?.map(Values::Double),
+    check?;
+    let wanted = options.is_constant.map(|is_constant| !is_constant || sides.len() == 1);
+    let call = Call { order, parameters: &parameters, sides, wanted, pairs, is_paired };
+    Ok(match parameters.kernel(result, [x.element, y.element], &[])? {
+        AnyKernel::Single(kernel) => call.run(&kernel)?.map(Values::Single),
+        AnyKernel::Double(kernel) => call.run(&kernel)?.map(Values::Double),
     })
 }
 
-fn run<T: Real>(
-    kernel: &Kernel<T>,
+struct Call<'a> {
     order: Order,
-    parameters: &Parameters,
-    sides: &[View],
-    pairs: &Pairs,
-) -> Result<[Vec<T>; 2]> {
-    let weights = parameters.given();
-    match kernel.transform.as_ref().filter(|_| parameters.formula() == Some(Formula::Cosine)) {
-        Some(unit) => {
-            cosine::gradients(&**unit, weights, sides, |units| Pass::new(order, None, units, pairs)?.run())
+    parameters: &'a Parameters,
+    sides: &'a [View<'a>],
+    wanted: [bool; 2],
+    pairs: &'a Pairs<'a>,
+    is_paired: bool,
+}
+
+impl Call<'_> {
+    fn run<T: Real>(&self, kernel: &Kernel<T>) -> Result<[Vec<T>; 2]> {
+        let Self { order, parameters, sides, wanted, pairs, is_paired } = *self;
+        // Only the angles have a transform, which makes unit rows and takes their weights.
+        let unit = kernel.transform.as_deref();
+        let weights = parameters.given().filter(|_| unit.is_none());
+        let rule = Rule { order, weights, sides: parameters.sides.as_deref() };
+        let pending = wanted.map(|is_wanted| (unit.is_some() && !is_wanted).then_some(kernel));
+        let setting = Setting { rule, limits: Limits::new(rule, pairs.found.element), wanted, pending };
+        let run = |sides: &[View]| Pass::new(sides, pairs, is_paired)?.run(&setting);
+        match unit {
+            Some(unit) => cosine::gradients(unit, parameters, (sides, wanted), run),
+            None => run(sides),
         }
-        None => Pass::new(order, weights, sides, pairs)?.run(),
     }
 }

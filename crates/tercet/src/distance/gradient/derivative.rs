@@ -14,6 +14,17 @@ pub enum Order {
     Norm(f64),
     /// The sum of squares, times half this number.
     Squares(f64),
+    /// The inner product, which is no function of the differences.
+    Dot,
+}
+
+/// The function that is differentiated.
+#[derive(Clone, Copy)]
+pub struct Rule<'a> {
+    pub order: Order,
+    pub weights: Option<&'a [f64]>,
+    /// The periodic box.
+    pub sides: Option<&'a [f64]>,
 }
 
 /// `sign(diff) * |diff|^(p - 1)`, and 0 where the difference is.
@@ -21,6 +32,8 @@ pub trait Derivative: Copy {
     /// Whether differences must come divided by the distance, to keep their powers in range.
     const IS_RELATIVE: bool = false;
     const IS_HEAVY: bool = false;
+    /// Whether each side's derivative is the other side's value instead.
+    const IS_PRODUCT: bool = false;
 
     fn at<V: Lanes>(self, diff: V) -> V;
 }
@@ -32,6 +45,10 @@ macro_rules! with_derivative {
         match $order {
             Order::Squares(_) | Order::Norm(2.0) => {
                 let $derivative = Linear;
+                $body
+            }
+            Order::Dot => {
+                let $derivative = Product;
                 $body
             }
             Order::Norm(1.0) => {
@@ -55,6 +72,18 @@ pub(super) use with_derivative;
 pub struct Linear;
 
 impl Derivative for Linear {
+    #[inline(always)]
+    fn at<V: Lanes>(self, diff: V) -> V {
+        diff
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Product;
+
+impl Derivative for Product {
+    const IS_PRODUCT: bool = true;
+
     #[inline(always)]
     fn at<V: Lanes>(self, diff: V) -> V {
         diff
@@ -108,12 +137,13 @@ fn with_sign_of<V: Lanes>(diff: V, size: V) -> V {
 }
 
 impl Order {
-    /// The function of the differences that has a metric's gradient. Cosine's are between unit rows.
+    /// The function of the differences that has a metric's gradient. The angles' are between unit rows.
     pub fn of(parameters: &Parameters) -> Result<Self> {
         match parameters.formula() {
             Some(Formula::Norm(Some(p))) => Ok(Self::Norm(p)),
             Some(Formula::Squares) => Ok(Self::Squares(2.0)),
-            Some(Formula::Cosine) => Ok(Self::Squares(1.0)),
+            Some(Formula::Cosine | Formula::Correlation) => Ok(Self::Squares(1.0)),
+            Some(Formula::Dot) => Ok(Self::Dot),
             _ => {
                 let known = Metric::all().filter(|metric| metric.properties().formula.is_some());
                 let known = known.map(|metric| metric.to_string()).collect::<Vec<_>>().join(", ");
@@ -130,7 +160,7 @@ impl Order {
     /// A rough cost of one vector's step, for both sides.
     pub fn cycles(self) -> f64 {
         match self {
-            Self::Squares(_) | Self::Norm(2.0) => 1.5,
+            Self::Squares(_) | Self::Norm(2.0) | Self::Dot => 1.5,
             Self::Norm(1.0 | 3.0 | f64::INFINITY) => 3.0,
             Self::Norm(_) => 16.0,
         }

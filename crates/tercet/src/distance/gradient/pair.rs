@@ -1,7 +1,7 @@
 //! One pair's share from its two rows alone, in `f64`, for any values and weights.
 
-use super::derivative::{LARGEST_PLAIN_ORDER, Order, with_derivative};
-use crate::distance::metrics::unit_scale;
+use super::derivative::{LARGEST_PLAIN_ORDER, Order, Rule, with_derivative};
+use crate::distance::metrics::{shortest_diff, unit_scale};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::{largest, sum};
@@ -10,6 +10,7 @@ use crate::runtime::simd::{Lanes, MAX_LANES, Simd, dispatch, kept_if, two_sum};
 #[derive(Default)]
 pub struct Share {
     rows: [Scratch<f64>; 2],
+    wrapped: Scratch<f64>,
     values: Scratch<f64>,
 }
 
@@ -23,18 +24,27 @@ struct Coordinates<'a> {
 }
 
 impl Share {
-    /// `upstream` times the gradient of the distance with respect to `x`. That for `y` is its negative.
-    pub fn of(
-        &mut self,
-        order: Order,
-        weights: Option<&[f64]>,
-        x: Matrix,
-        y: Matrix,
-        upstream: f64,
-    ) -> &[f64] {
+    /// `upstream` times the gradient of the distance with respect to `x`, and the negative of that for `y`.
+    pub fn of(&mut self, rule: Rule, x: Matrix, y: Matrix, upstream: f64) -> [&[f64]; 2] {
+        let Rule { order, weights, sides } = rule;
         let ([x_copy, y_copy], padded) = (&mut self.rows, x.columns().next_multiple_of(MAX_LANES));
-        let (x, y) = (x.read(x_copy).row(0), y.read(y_copy).row(0));
+        let (mut x, mut y) = (x.read(x_copy).row(0), y.read(y_copy).row(0));
         let (diffs, derivatives) = self.values.take(2 * padded).split_at_mut(padded);
+        if order == Order::Dot {
+            let shares = [&mut diffs[..x.len()], &mut derivatives[..x.len()]];
+            dispatch!(for (k, (x, y)) in x.iter().zip(y).enumerate() {
+                (shares[0][k], shares[1][k]) = (upstream * y, -upstream * x);
+            });
+            return shares.map(|share| &*share);
+        }
+        if let Some(sides) = sides {
+            let (wrapped, origin) = self.wrapped.take(2 * x.len()).split_at_mut(x.len());
+            dispatch!(for (k, wrapped) in wrapped.iter_mut().enumerate() {
+                *wrapped = shortest_diff(x[k], y[k], sides[k]);
+            });
+            origin.fill(0.0);
+            (x, y) = (wrapped, origin);
+        }
         let mut pair = Coordinates { x, y, weights, diffs, derivatives };
         dispatch!(S => {
             let factor = upstream * pair.fill_derivatives::<S>(order);
@@ -43,7 +53,7 @@ impl Share {
                 *derivative = if *derivative == 0.0 { 0.0 } else { *derivative * factor };
             }
         });
-        &derivatives[..x.len()]
+        [&derivatives[..x.len()]; 2]
     }
 }
 
@@ -68,6 +78,7 @@ impl Coordinates<'_> {
                 self.fill_with::<S>(order, 1.0);
                 factor / shrink
             }
+            Order::Dot => unreachable!("a product has no differences"),
             Order::Norm(1.0) => {
                 self.fill_with::<S>(order, 1.0);
                 1.0

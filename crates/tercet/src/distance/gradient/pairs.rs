@@ -14,18 +14,23 @@ pub struct Pairs<'a> {
 
 impl Pairs<'_> {
     pub fn check(&self, shapes: &Shapes, result: ElementType) -> Result<()> {
-        let argument = if self.form.is_some() { "distances" } else { "indices" };
         let mut shape = shapes.result_shape(self.form.unwrap_or(Form::Full));
         if self.form.is_none() {
             shape.pop();
             shape.push(self.found.shape.last().copied().unwrap_or(1));
-        } else if self.found.element != result {
+        }
+        self.require(&shape, result)
+    }
+
+    pub fn require(&self, shape: &[usize], result: ElementType) -> Result<()> {
+        let argument = if self.form.is_some() { "distances" } else { "indices" };
+        if self.form.is_some() && self.found.element != result {
             let problem = format!("must be {result}, like the gradient, not {}", self.found.element);
             return Err(Error::wrong_type(argument, problem));
         }
-        self.found.require_shape(argument, &shape)?;
+        self.found.require_shape(argument, shape)?;
         self.found.require_real(argument)?;
-        self.upstream.require_shape("upstream", &shape)?;
+        self.upstream.require_shape("upstream", shape)?;
         self.upstream.require_real("upstream")
     }
 }

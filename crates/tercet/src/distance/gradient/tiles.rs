@@ -1,9 +1,11 @@
 //! The inner loops, with the coordinates across the lanes: one difference serves both sides' sums.
 
-use super::derivative::{Derivative, Order};
+use super::derivative::Derivative;
+use super::limits::Limits;
+use super::ties::share_ties;
 use crate::distance::operands::Entry;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::{Bundle, Lanes, Real, Vector, set_bits};
+use crate::runtime::simd::{Bundle, Lanes, Real, Vector};
 
 /// Rows of x that stay in registers, with their sums.
 pub const TILE_ROWS: usize = 8;
@@ -24,19 +26,31 @@ pub struct RowBlock<'a, T> {
     pub factors: &'a mut [T],
     pub distances: &'a mut [T],
     pub pitch: usize,
+    /// The other side's sums mean nothing.
+    pub wanted: [bool; 2],
 }
 
 impl<T: Real> RowBlock<'_, T> {
-    /// Adds the shares of the pairs whose distances lie within `limits`, and lists the others in `suspects`.
+    /// Adds the shares of the pairs that lie within `limits`, and lists the others in `suspects`.
     #[inline(always)]
     pub fn add<K: Derivative, V: Vector<Scalar = T>>(
         &mut self,
         derivative: K,
-        order: Order,
-        limits: [T; 2],
+        limits: &Limits<T>,
         suspects: &mut Vec<Entry>,
     ) {
-        self.weigh::<K, V>(order, limits, suspects);
+        let pitch = self.pitch;
+        limits.weigh::<K, V>(self.factors, self.distances, |at| suspects.push(Entry { row: at / pitch, column: at % pitch }));
+        // A heavy derivative leaves little to spare.
+        match self.wanted {
+            [true, false] if !K::IS_HEAVY => self.add_tiles::<K, V, true, false>(derivative),
+            [false, true] if !K::IS_HEAVY => self.add_tiles::<K, V, false, true>(derivative),
+            _ => self.add_tiles::<K, V, true, true>(derivative),
+        }
+    }
+
+    #[inline(always)]
+    fn add_tiles<K: Derivative, V: Vector<Scalar = T>, const X: bool, const Y: bool>(&mut self, derivative: K) {
         let (rows, columns) = (self.x.len() / self.stride, self.y.len() / self.stride);
         assert!(rows % TILE_ROWS == 0 && self.width.next_multiple_of(V::LANES) <= self.stride);
         assert!(self.x_sums.len() == self.x.len() && self.y_sums.len() == self.y.len());
@@ -49,44 +63,11 @@ impl<T: Real> RowBlock<'_, T> {
                     // SAFETY: the tile lies within the lengths just checked.
                     unsafe {
                         if is_halved {
-                            self.tile::<K, V, { TILE_ROWS / 2 }>(derivative, row, chain.clone(), k);
+                            self.tile::<K, V, { TILE_ROWS / 2 }, X, Y>(derivative, row, chain.clone(), k);
                         } else {
-                            self.tile::<K, V, TILE_ROWS>(derivative, row, chain.clone(), k);
+                            self.tile::<K, V, TILE_ROWS, X, Y>(derivative, row, chain.clone(), k);
                         }
                     }
-                }
-            }
-        }
-    }
-
-    /// Turns upstream gradients into the factors of the derivatives, and distances into their inverses.
-    #[inline(always)]
-    fn weigh<K: Derivative, V: Vector<Scalar = T>>(
-        &mut self,
-        order: Order,
-        limits: [T; 2],
-        suspects: &mut Vec<Entry>,
-    ) {
-        let (least, most) = (V::splat(limits[0]), V::splat(limits[1]));
-        let rows = self.factors.chunks_exact_mut(self.pitch).zip(self.distances.chunks_exact_mut(self.pitch));
-        for (row, (factors, distances)) in rows.enumerate() {
-            for first in (0..self.pitch).step_by(V::LANES) {
-                let (upstream, distance) = (V::load(&factors[first..]), V::load(&distances[first..]));
-                let factor = match order {
-                    Order::Squares(factor) => upstream * V::of(factor),
-                    Order::Norm(2.0) => upstream / distance,
-                    Order::Norm(_) => upstream,
-                };
-                let mut is_plain = factor.is_finite() & V::splat(T::min_positive_value()).le(factor.abs());
-                if order.needs_distances() {
-                    is_plain = is_plain & least.le(distance) & distance.le(most);
-                }
-                (factor & is_plain).store(&mut factors[first..]);
-                if K::IS_RELATIVE {
-                    ((V::of(1.0) / distance) & is_plain).store(&mut distances[first..]);
-                }
-                for lane in set_bits((upstream.ne(V::zero()) & is_plain.not()).bits()) {
-                    suspects.push(Entry { row, column: first + lane });
                 }
             }
         }
@@ -95,7 +76,7 @@ impl<T: Real> RowBlock<'_, T> {
     /// # Safety
     /// The rows from `row` on, the `columns`, and a vector from coordinate `k` on all exist.
     #[inline(always)]
-    unsafe fn tile<K: Derivative, V: Vector<Scalar = T>, const ROWS: usize>(
+    unsafe fn tile<K: Derivative, V: Vector<Scalar = T>, const ROWS: usize, const X: bool, const Y: bool>(
         &mut self,
         derivative: K,
         row: usize,
@@ -112,20 +93,22 @@ impl<T: Real> RowBlock<'_, T> {
         for column in columns {
             // SAFETY: the caller's tile.
             unsafe {
-                let mut diffs = x - Bundle([V::read(y.add(column * stride + k)); ROWS]);
+                let y = Bundle([V::read(y.add(column * stride + k)); ROWS]);
+                let mut diffs = x - y;
                 if K::IS_RELATIVE {
                     for (offset, diff) in diffs.0.iter_mut().enumerate() {
                         *diff = *diff * V::splat(inverses.add(offset * pitch + column).read());
                     }
                 }
                 let (derivatives, place) = (derivative.at(diffs), y_sums.add(column * stride + k));
+                let [of_x, of_y] = if K::IS_PRODUCT { [y, x ^ Lanes::of(-0.0)] } else { [derivatives; 2] };
                 let mut y_sum = V::read(place);
                 for offset in 0..ROWS {
                     let factor = V::splat(factors.add(offset * pitch + column).read());
-                    sums.0[offset] = derivatives.0[offset].mul_add(factor, sums.0[offset]);
-                    y_sum = derivatives.0[offset].mul_add(factor, y_sum);
+                    if X { sums.0[offset] = of_x.0[offset].mul_add(factor, sums.0[offset]); }
+                    y_sum = of_y.0[offset].mul_add(factor, y_sum);
                 }
-                y_sum.write(place);
+                if Y { y_sum.write(place); }
             }
         }
         for (offset, sum) in sums.0.into_iter().enumerate() {
@@ -134,17 +117,19 @@ impl<T: Real> RowBlock<'_, T> {
         }
     }
 
-    /// For `p = inf`: adds each pair's share at the one coordinate whose difference is the distance, and lists ties.
+    /// For `p = inf`: adds each pair's share at the coordinates whose difference is the distance, and lists the
+    /// pairs that have none. `shares` has room for a row.
     #[inline(always)]
-    pub fn add_largest<V: Vector<Scalar = T>>(&mut self, suspects: &mut Vec<Entry>) {
+    pub fn add_largest<V: Vector<Scalar = T>>(&mut self, limits: &Limits<T>, shares: &mut [T], suspects: &mut Vec<Entry>) {
+        let padded = self.width.next_multiple_of(V::LANES);
         for (row, x) in self.x.chunks_exact(self.stride).enumerate() {
             for (column, y) in self.y.chunks_exact(self.stride).enumerate() {
                 let (upstream, distance) =
                     (self.factors[row * self.pitch + column], self.distances[row * self.pitch + column]);
-                if upstream == T::zero() {
+                if upstream == T::zero() || limits.is_idle(distance) {
                     continue;
                 }
-                let (mut ties, mut at) = (0, 0);
+                let ((x, y), mut ties, mut at) = ((&x[..padded], &y[..padded]), 0, 0);
                 for (index, (x, y)) in x.chunks_exact(V::LANES).zip(y.chunks_exact(V::LANES)).enumerate() {
                     let bits = (V::load(x) - V::load(y)).abs().eq(V::splat(distance)).bits();
                     ties += bits.count_ones();
@@ -154,8 +139,16 @@ impl<T: Real> RowBlock<'_, T> {
                         at,
                     );
                 }
-                if ties != 1 || distance == T::zero() {
+                if ties == 0 || distance == T::zero() {
                     suspects.push(Entry { row, column });
+                    continue;
+                } else if ties > 1 {
+                    share_ties::<T, V>([x, y], distance, upstream, shares);
+                    for sums in [&mut self.x_sums[row * self.stride..], &mut self.y_sums[column * self.stride..]] {
+                        for k in (0..padded).step_by(V::LANES) {
+                            (V::load(&sums[k..]) + V::load(&shares[k..])).store(&mut sums[k..]);
+                        }
+                    }
                     continue;
                 }
                 let share = upstream * T::one().copysign(x[at] - y[at]);

@@ -8,12 +8,13 @@ use crate::runtime::simd::dispatch;
 /// With more parts to a row than this, their rounding errors are kept.
 const MAX_PLAIN_ADDITIONS: usize = 256;
 
-/// Consecutive rows of a part, and of a gradient.
+/// Consecutive rows of a part, and evenly spaced ones of a gradient.
 pub struct Run {
     /// 0 for x. y's shares, 1, are subtracted.
     pub side: usize,
     pub first_value: usize,
     pub first_row: usize,
+    pub row_step: usize,
     pub rows: usize,
 }
 
@@ -40,10 +41,16 @@ impl<T: Real> Total<T> {
 
     pub fn add(&mut self, part: &Part<T>, run: &Run, width: usize) {
         let sign = if run.side == 0 { T::one() } else { -T::one() };
-        let rows = part.values.get()[run.first_value..].chunks(part.stride).take(run.rows);
+        // Rows that adjoin are added as one.
+        let (stride, len, rows) = match part.stride == width && run.row_step == 1 {
+            true => (run.rows * width, run.rows * width, 1),
+            false => (part.stride, width, run.rows),
+        };
+        let rows = part.values.get()[run.first_value..].chunks(stride).take(rows);
         dispatch!({
-            for (row, values) in (run.first_row..).zip(rows) {
-                let sums = self.sums[row * width..][..width].iter_mut().zip(values);
+            for (index, values) in rows.enumerate() {
+                let row = run.first_row + index * run.row_step;
+                let sums = self.sums[row * width..][..len].iter_mut().zip(values);
                 if self.errors.is_empty() {
                     sums.for_each(|(sum, &value)| *sum = *sum + sign * value);
                     continue;

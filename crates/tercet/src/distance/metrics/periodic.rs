@@ -12,6 +12,7 @@ use crate::runtime::simd::{MAX_LANES, Prefetch, dispatch};
 const GROUP_VALUES: usize = 1024;
 
 /// The shortest difference between two coordinates on an axis of this length.
+#[inline(always)]
 pub fn shortest_diff(x: f64, y: f64, side: f64) -> f64 {
     let is_overflow = side.is_finite() && (x - y).is_infinite() && x.is_finite() && y.is_finite();
     wrap(if is_overflow { wrap(x, side) - wrap(y, side) } else { x - y }, side)

@@ -1,13 +1,15 @@
-//! `cdist` and `pdist`.
+//! `cdist`, `pdist` and `paired`.
 
 use ndarray::ArrayD;
 
-use super::matrix;
 use super::out::Out;
+use super::{matrix, paired};
 use crate::distance::call::{Call, Sample};
 use crate::distance::kernel::with_kernel;
 use crate::distance::operands::Form;
 use crate::distance::options::Distances;
+use crate::distance::pairing::paired_shape;
+use crate::distance::parameters::Parameters;
 use crate::runtime::array::batch::c_strides;
 use crate::runtime::array::buffer;
 use crate::runtime::exec::operation;
@@ -61,17 +63,36 @@ impl Distances<'_> {
         self.matrix_into(x.clone(), x, out.into(), Form::Condensed)
     }
 
+    /// The distance from each row of `x`, `(..., M)`, to the same row of `y`, `(..., M)`, as `(...)`. The leading
+    /// dimensions broadcast, and the bounds are those of [`Self::cdist`]. A default `V` or `VI` is estimated once,
+    /// from all the rows of both.
+    ///
+    /// ```
+    /// # use {ndarray::array, tercet::*};
+    /// let (x, y) = (array![[0, 0], [1, 1]], array![[3, 4], [1, 2]]);
+    /// assert_eq!(Distances::new().paired::<f64>(&x, &y)?, array![5.0, 1.0].into_dyn());
+    /// # Ok::<(), tercet::Error>(())
+    /// ```
+    pub fn paired<'v, T: Float>(&self, x: impl Into<View<'v>>, y: impl Into<View<'v>>) -> Result<ArrayD<T>> {
+        let (x, y) = (x.into(), y.into());
+        operation(|| {
+            let shape = paired_shape(&x, &y)?;
+            let parameters = Parameters::new(self, x.shape[x.ndim() - 1])?;
+            expect(&shape);
+            let fill = |out: ViewMut| match shape.contains(&0) {
+                true => Ok(()),
+                false => paired::fill(&parameters, self.mode, [&x, &y], out),
+            };
+            // SAFETY: it writes every element.
+            unsafe { filled(&shape, fill) }
+        })
+    }
+
     fn matrix<T: Float>(&self, x: View, y: View, form: Form) -> Result<ArrayD<T>> {
         operation(|| {
             let call = Call::new(self, x, y)?;
-            let shape = call.operands.result_shape(form);
-            let mut values = buffer::uninit::<T>(&shape)?;
-            let strides = c_strides(&shape, size_of::<T>());
-            // SAFETY: `values` has room for this layout, and nothing else uses it yet.
-            let out = unsafe { ViewMut::from_raw_parts(values.as_mut_ptr().cast::<T>(), &shape, &strides) };
-            fill(&call, out, form)?;
             // SAFETY: `fill` writes every element.
-            Ok(unsafe { buffer::into_array(values, &shape) })
+            unsafe { filled(&call.operands.result_shape(form), |out| fill(&call, out, form)) }
         })
     }
 
@@ -82,6 +103,16 @@ impl Distances<'_> {
             fill(&call, out, form)
         })
     }
+}
+
+/// # Safety
+/// `fill` writes every element, unless it fails.
+unsafe fn filled<T: Float>(shape: &[usize], fill: impl FnOnce(ViewMut) -> Result<()>) -> Result<ArrayD<T>> {
+    let (mut values, strides) = (buffer::uninit::<T>(shape)?, c_strides(shape, size_of::<T>()));
+    // SAFETY: `values` has room for this layout, and nothing else uses it yet.
+    fill(unsafe { ViewMut::from_raw_parts(values.as_mut_ptr().cast::<T>(), shape, &strides) })?;
+    // SAFETY: passed on.
+    Ok(unsafe { buffer::into_array(values, shape) })
 }
 
 /// Writes every element of `out`, which has the result's shape.

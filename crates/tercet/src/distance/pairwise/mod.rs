@@ -1,5 +1,6 @@
-//! Whole matrices of distances.
+//! Whole matrices of distances, and rows in pairs.
 
 mod api;
 mod matrix;
 mod out;
+mod paired;
