@@ -9,7 +9,7 @@ import numpy as np
 from ... import _native
 from ..._convert import as_array
 from ..._operators import OPERATORS, Options
-from ..._operators.operator import Misfit, float_type
+from ..._operators.operator import ShapeMismatch, float_type
 from .covariance import Estimate, estimated
 from .graph import Place, each_block
 from .operands import (
@@ -26,7 +26,6 @@ from .operands import (
 )
 
 ANY_MODE = "use_mm_for_euclid_dist_if_necessary"
-_ESTIMATED = {"seuclidean": "V", "mahalanobis": "VI"}
 
 # Runs a distance operator on some rows: takes its name, x, y or None, and its own options by name.
 Run = Callable[..., Sequence[Any]]
@@ -61,7 +60,7 @@ class Pairs:
         x, y = self.x.shape, self.y.shape
         try:
             OPERATORS["pdist"].results([spec(self.x), spec(self.y)], options)  # type: ignore[misc]
-        except Misfit:
+        except ShapeMismatch:
             self._try(options, x, y)
             raise
         if self.operator.name != "within":
@@ -72,10 +71,10 @@ class Pairs:
             self._try(options, x, y)
         if isinstance(self.given[2], np.ndarray) and self.x.size and self.y.size:
             row = stand_in(self.x, (1, x[-1]))  # VI is factorised only if there is a pair
-            _native.cdist(row, row, (2.0, "mahalanobis", *self.given, None), ANY_MODE, None)
+            OPERATORS["cdist"].run(row, row, *self.given, p=2.0, metric="mahalanobis", compute_mode=ANY_MODE)
 
     def _estimate(self, x: Any, y: Any) -> Any:
-        argument = _ESTIMATED.get(_native.metric_name(self.options["metric"]))
+        argument = _native.Metric(self.options["metric"]).estimated
         is_given = any(value is not None for value in self.given)
         is_empty = 0 in (x.size, y.size, self.options.get("k"))
         if argument is None or is_given or is_empty:
