@@ -1,7 +1,7 @@
 """Pairwise distances, categorical sampling and integration of samples: fast, within stated error bounds."""
 
 from . import _native
-from ._distance import Nearest, Within, cdist, nearest, pdist, within
+from ._distance import Nearest, Within, cdist, nearest, paired, pdist, within
 from ._integrate import cumulative_simpson, cumulative_trapezoid, simpson, trapezoid
 from ._logits import sample_logits
 from ._sampler import WeightedSampler
@@ -19,6 +19,7 @@ __all__ = [
     "info",
     "multinomial",
     "nearest",
+    "paired",
     "pdist",
     "sample_logits",
     "set_num_threads",

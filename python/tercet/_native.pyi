@@ -14,6 +14,7 @@ class Metric:
     estimated: str | None
     formula: str | None
     order: float | None
+    is_greater_nearer: bool
     def __init__(self, name: str) -> None: ...
 
 class Tables:

@@ -171,7 +171,14 @@ class Jax(Batching):
             name: value for name, value in zip(operator.operands, operands, strict=True) if value is not None
         }
         layout = "".join(value.dtype.kind if isinstance(value, _Words) else "." for value in given.values())
-        arrays = [value.words if isinstance(value, _Words) else _readable(value) for value in given.values()]
+        arrays = [
+            value.words
+            if isinstance(value, _Words)
+            else value
+            if name in operator.row_masks
+            else _readable(value)
+            for name, value in given.items()
+        ]
         attributes = {name: _ATTRIBUTE_TYPES[kind](options[name]) for name, kind in operator.options.items()}
         attributes |= {"operator": operator.name, "operands": " ".join(given), "layout": layout}
         return _varying_alike(jax.ffi.ffi_call("tercet", results)(*arrays, **attributes), arrays)

@@ -244,6 +244,8 @@ class Batching(Library):
         )
         # Each item has its own gradients, even of an operand that all share.
         own = {*wanted(options), len(specs) - 2, len(specs) - 1} if operator.forward else set()
+        if any(are_batched[operator.operands.index(mask)] for mask in operator.row_masks):
+            own.add(0)
         stacked = list(operands)
         for index, (value, is_batched, shape) in enumerate(zip(operands, are_batched, shapes, strict=True)):
             if value is not None and (is_batched or index in own):

@@ -80,6 +80,11 @@ class Operator:
         native = _native.function(self.name, self.operands, _convert, False)
         object.__setattr__(self, "run", partial(self.wrapper, native) if self.wrapper else native)
 
+    @property
+    def row_masks(self) -> list[str]:
+        """The operands that must stay boolean, and that broadcast to the others without adding an axis."""
+        return [argument for argument in self.operands if argument.endswith("_mask")]
+
     def fast_path(self) -> Callable[..., Any]:
         """Like `run`, for plain arrays and numbers on the CPU, and giving the one result itself."""
         return _native.function(self.name, self.operands, _convert, True)

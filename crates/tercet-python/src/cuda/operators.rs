@@ -25,6 +25,7 @@ pub fn run<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Result
             queue.run(call.py(), |gpu| Ok([gpu.sample_logits(&options, logits.view(), &on_gpu)?]))
         }
         "integrate" | "integrate_backward" => integrals(operator, call, queue),
+        "paired" | "paired_backward" => Err(refusal("paired", "has no GPU kernel; move the data to the CPU")),
         _ => distances(operator, call, queue),
     }
 }

@@ -29,14 +29,29 @@ impl<'a, Array> Arguments<'a, Array> {
             .p(call.real("p")?)
             .with(call.optional("w", C::array)?, Distances::weights)
             .with(call.optional("V", C::array)?, Distances::variances)
-            .with(call.optional("VI", C::array)?, Distances::inverse_covariance);
-        let (x, y) = (array("x")?, (operator == "cdist" || call.has("y")).then(|| array("y")).transpose()?);
+            .with(call.optional("VI", C::array)?, Distances::inverse_covariance)
+            .with(call.optional("boxsize", C::array)?, Distances::boxsize);
+        let has_y = matches!(operator, "cdist" | "paired" | "paired_backward") || call.has("y");
+        let (x, y) = (array("x")?, has_y.then(|| array("y")).transpose()?);
         let (mut k, mut radius) = (0, 0.0);
         match operator {
             "cdist" => options = options.compute_mode(call.choice("compute_mode", &MODES)?),
-            "nearest" => (k, options) = (call.count("k")?, options.largest(call.flag("largest")?)),
+            "nearest" => {
+                let radius = call.flag("has_radius")?.then(|| call.real("radius")).transpose()?;
+                k = call.count("k")?;
+                options = options.largest(call.flag("largest")?).with(radius, Distances::radius);
+            }
             "within" => radius = call.real("radius")?,
-            _ => {}
+            "pdist" | "paired" => {}
+            _ => {
+                let wanted = call.count("wanted")?;
+                options = options.constant_x(wanted & 1 == 0).constant_y(wanted & 2 == 0);
+            }
+        }
+        if matches!(operator, "nearest" | "within") {
+            options = options
+                .with(call.optional("x_mask", C::array)?, Distances::x_mask)
+                .with(call.optional("y_mask", C::array)?, Distances::y_mask);
         }
         Ok(Self { options, x, y, k, radius })
     }
@@ -72,6 +87,7 @@ impl Arguments<'_, View<'_>> {
                 Some(y) => Ok([options.cdist::<T>(x, y)?.into()]),
                 None => Ok([options.pdist::<T>(x)?.into()]),
             }),
+            "paired" => call.compute(|| Ok([options.paired::<T>(x, y.expect("it is required"))?.into()])),
             "nearest" => call.compute(|| {
                 let found = match y {
                     Some(y) => options.nearest::<T>(x, y, k),
@@ -87,16 +103,21 @@ impl Arguments<'_, View<'_>> {
                 let flat = |indices: Vec<usize>| Output::Indices(Array1::from(indices).into_dyn());
                 Ok([Array1::from(found.distances).into_dyn().into(), flat(found.indices), flat(found.indptr)])
             }),
-            "cdist_backward" | "pdist_backward" | "nearest_backward" => {
+            "cdist_backward" | "pdist_backward" | "paired_backward" | "nearest_backward" => {
                 let (kept, upstream, wanted) =
                     (call.array("kept")?, call.array("upstream")?, call.count("wanted")?);
                 let both = |gradients: Gradients<T>| vec![gradients.x, gradients.y];
                 call.compute(|| {
-                    let gradients = match (operator == "nearest_backward", y) {
-                        (false, Some(y)) => both(options.cdist_backward(x, y, kept, upstream)?),
-                        (false, None) => vec![options.pdist_backward(x, kept, upstream)?],
-                        (true, Some(y)) => both(options.nearest_backward(x, y, kept, upstream)?),
-                        (true, None) => vec![options.nearest_others_backward(x, kept, upstream)?],
+                    let gradients = match (operator, y) {
+                        ("nearest_backward", Some(y)) => {
+                            both(options.nearest_backward(x, y, kept, upstream)?)
+                        }
+                        ("nearest_backward", None) => {
+                            vec![options.nearest_others_backward(x, kept, upstream)?]
+                        }
+                        ("paired_backward", Some(y)) => both(options.paired_backward(x, y, kept, upstream)?),
+                        (_, Some(y)) => both(options.cdist_backward(x, y, kept, upstream)?),
+                        (_, None) => vec![options.pdist_backward(x, kept, upstream)?],
                     };
                     Ok(only(wanted, gradients.into_iter().map(Output::from)))
                 })

@@ -14,6 +14,7 @@ pub struct Metric {
     formula: Option<&'static str>,
     /// Of a norm that doesn't take the caller's `p`.
     order: Option<f64>,
+    is_greater_nearer: bool,
 }
 
 #[pymethods]
@@ -30,8 +31,11 @@ impl Metric {
             Some(Formula::Norm(order)) => (Some("norm"), order),
             Some(Formula::Squares) => (Some("squares"), None),
             Some(Formula::Cosine) => (Some("cosine"), None),
+            Some(Formula::Correlation) => (Some("correlation"), None),
+            Some(Formula::Dot) => (Some("dot"), None),
             _ => (None, None),
         };
-        Ok(Self { name: metric.to_string(), estimated, formula, order })
+        let is_greater_nearer = metric.properties().is_greater_nearer;
+        Ok(Self { name: metric.to_string(), estimated, formula, order, is_greater_nearer })
     }
 }

@@ -246,7 +246,7 @@ impl Array {
     fn fill_indices(&self, indices: &ArrayD<usize>) -> Result<()> {
         if self.element == ElementType::I64 {
             return self.fill(&indices.mapv(|index| index as i64));
-        } else if indices.iter().any(|&index| i32::try_from(index).is_err()) {
+        } else if indices.iter().any(|&index| i32::try_from(index.cast_signed()).is_err()) {
             return Err(refusal("indices", "past 2**31 need jax_enable_x64"));
         }
         self.fill(&indices.mapv(|index| index as i32))

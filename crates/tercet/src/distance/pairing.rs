@@ -22,7 +22,10 @@ pub fn paired_shape(x: &Layout, y: &Layout) -> Result<Dims<usize>> {
         return Err(Error::value("y", problem));
     }
     let shape = broadcast(x_rows, y_rows).ok_or_else(|| {
-        Error::value("y", format!("has leading dimensions {y_rows:?}, which don't broadcast with x's {x_rows:?}"))
+        Error::value(
+            "y",
+            format!("has leading dimensions {y_rows:?}, which don't broadcast with x's {x_rows:?}"),
+        )
     })?;
     checked_len(&shape, 4).map(|_| shape)
 }
@@ -57,11 +60,15 @@ impl Pairing {
             suited.max_by_key(|&index| items[index].len.min(ENOUGH_PAIRS))
         };
         let [of_x, of_y, of_both] = [[true, false], [false, true], [true, true]].map(choose);
-        let axis = |index: Option<usize>| index.map_or(Axis { len: 1, strides: [0; 6] }, |index| items[index]);
+        let axis =
+            |index: Option<usize>| index.map_or(Axis { len: 1, strides: [0; 6] }, |index| items[index]);
         let is_diagonal = axis(of_x).len * axis(of_y).len < axis(of_both).len.min(ENOUGH_PAIRS);
         let chosen = if is_diagonal { [of_both; 2] } else { [of_x, of_y] };
         let rows = chosen.map(axis);
-        items = (0..items.len()).filter(|&index| !chosen.contains(&Some(index))).map(|index| items[index]).collect();
+        items = (0..items.len())
+            .filter(|&index| !chosen.contains(&Some(index)))
+            .map(|index| items[index])
+            .collect();
         Self { items, rows, is_diagonal }
     }
 

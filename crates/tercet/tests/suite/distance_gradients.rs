@@ -3,6 +3,7 @@ use ndarray::{Array1, Array2, ArrayD, ArrayView1, Axis, array, s};
 use tercet::{Distances, Metric};
 
 use crate::data::*;
+use crate::paired::{leading_shapes, row_pairs, shaped};
 
 const ORDERS: [f64; 12] = [0.0, 0.5, 1.0, 1.01, 1.7, 2.0, 2.0, 3.0, 6.0, 20.0, 300.0, f64::INFINITY];
 
@@ -52,19 +53,22 @@ impl Expected {
 }
 
 fn check<T: Precision>(rng: &mut Rng) {
-    let (rows, columns) = (edge(rng, 256), edge(rng, 256));
-    let width = edge(rng, (200_000 / (rows * columns)).min(4096));
+    let (kind, shapes) = (rng.u8(..6), leading_shapes(rng, 1000));
+    let [rows, columns] =
+        shapes.each_ref().map(|shape| if kind > 3 { shape.iter().product() } else { edge(rng, 256) });
+    let width = edge(rng, (200_000 / if kind > 3 { 1000 } else { rows * columns }).min(4096));
     let both = hard_rows::<T>(rng, rows + columns, width)
         .mapv(|v| if v.into().is_finite() { v } else { T::of(0.0) });
     let (x, y) = (both.slice(s![..rows, ..]).to_owned(), both.slice(s![rows.., ..]).to_owned());
-    let (p, is_weighted) = (Some(pick(rng, &ORDERS)).filter(|_| rng.u8(..8) > 0), rng.u8(..6) == 0);
+    let (p, is_weighted) = (Some(pick(rng, &ORDERS)).filter(|_| rng.u8(..8) > 0), rng.u8(..3) == 0);
     let w =
         Array1::from_shape_simple_fn(width, || if is_weighted { pick(rng, &[0.0, 0.3, 5.0]) } else { 1.0 });
     let options = p.map_or(Distances::new().metric(Metric::Sqeuclidean), |p| Distances::new().p(p));
     let options = if is_weighted { options.weights(&w) } else { options };
     let (wide_x, wide_y, size) =
         (x.mapv(Into::into), y.mapv(Into::into), pick(rng, &[1.0, 1.0, 1e-20, 1e20]));
-    let (x, y, kind) = (relaid(rng, &x), relaid(rng, &y), rng.u8(..4));
+    let [x, y] = [(&x, &shapes[0]), (&y, &shapes[1])]
+        .map(|(rows, shape)| if kind > 3 { shaped(rng, rows, shape) } else { relaid(rng, rows) });
     let mut upstream =
         |shape: &[usize]| ArrayD::from_shape_simple_fn(shape, || T::of(size * f64::from(rng.i8(-3..5))));
     let every = |columns| (0..rows).flat_map(move |row| (0..columns).map(move |column| (row, column)));
@@ -94,6 +98,14 @@ fn check<T: Precision>(rng: &mut Rng) {
                 (pairs, upstream, got.x, Some(got.y))
             }
         }
+        4.. => {
+            let distances = options.paired::<T>(&x, &y).unwrap();
+            let upstream = upstream(distances.shape());
+            let got = options.paired_backward::<T>(&x, &y, &distances, &upstream).unwrap();
+            assert_eq!([got.x.shape(), got.y.shape()], [x.shape(), y.shape()]);
+            let flat = |side: ArrayD<T>, rows| side.into_shape_with_order(vec![rows, width]).unwrap();
+            (row_pairs(&shapes, distances.shape()), upstream, flat(got.x, rows), Some(flat(got.y, columns)))
+        }
         _ => {
             let (distances, upstream) = (options.cdist::<T>(&x, &y).unwrap(), upstream(&[rows, columns]));
             let got = options.cdist_backward::<T>(&x, &y, &distances, &relaid(rng, &upstream)).unwrap();
@@ -113,32 +125,150 @@ fn check<T: Precision>(rng: &mut Rng) {
 
 #[test]
 fn gradients_keep_the_bound() {
-    cases(200, check::<f32>);
-    cases(200, check::<f64>);
+    cases(400, check::<f32>);
+    cases(400, check::<f64>);
+}
+
+/// The two terms of the gradient of one distance with respect to `a`.
+fn terms(metric: Metric, w: &Array1<f64>, a: ArrayView1<f64>, b: ArrayView1<f64>) -> [Array1<f64>; 2] {
+    let centred = |row: ArrayView1<f64>| {
+        if metric == Metric::Correlation { &row - row.dot(w) / w.sum() } else { row.to_owned() }
+    };
+    let (a, b) = (centred(a), centred(b));
+    let [aa, bb, ab] = [(&a, &a), (&b, &b), (&a, &b)].map(|(u, v)| (u * v * w).sum());
+    if metric == Metric::Dot {
+        [a * 0.0, b]
+    } else {
+        [a * w * (ab / aa / (aa * bb).sqrt()), b * w / -(aa * bb).sqrt()]
+    }
+}
+
+fn check_products<T: Precision>(rng: &mut Rng) {
+    let (metric, kind) = (pick(rng, &[Metric::Cosine, Metric::Correlation, Metric::Dot]), rng.u8(..4));
+    let (rows, width) = (edge(rng, 256), 2 + edge(rng, 32));
+    let columns = if kind == 0 { edge(rng, 64) } else { rows };
+    let offset = if metric == Metric::Correlation && T::SMALLEST > 1e-50 { 1e4 } else { -0.3 };
+    let mut random = |rows| Array2::from_shape_simple_fn((rows, width), || T::of(rng.f64() + offset));
+    let (x, y, is_weighted) = (random(rows), random(columns), metric != Metric::Dot && rng.bool());
+    let w = Array1::from_shape_simple_fn(width, || if is_weighted { rng.f64() + 0.1 } else { 1.0 });
+    let options = Distances::new().metric(metric);
+    let options = if is_weighted { options.weights(&w) } else { options };
+    let every = |columns| (0..rows).flat_map(move |row| (0..columns).map(move |column| (row, column)));
+    let found = options.nearest::<T>(&x, &y, columns.min(3)).unwrap();
+    let (pairs, distances): (Vec<_>, _) = match kind {
+        0 => (every(columns).collect(), options.cdist::<T>(&x, &y).unwrap()),
+        1 => ((0..rows).map(|row| (row, row)).collect(), options.paired(&x, &y).unwrap()),
+        2 => (
+            every(columns.min(3)).map(|(row, rank)| (row, found.indices[[row, rank]])).collect(),
+            found.distances,
+        ),
+        _ => (every(rows).filter(|(row, column)| row < column).collect(), options.pdist(&x).unwrap()),
+    };
+    let upstream = distances.mapv(|_| T::of(rng.f64() - 0.3));
+
+    let (sides, other) = ([&x, &y].map(|side| side.mapv(Into::<f64>::into)), usize::from(kind < 3));
+    let mut want = sides.each_ref().map(Expected::like);
+    for ((row, column), &upstream) in pairs.into_iter().zip(&upstream) {
+        let (a, b) = (sides[0].row(row), sides[other].row(column));
+        terms(metric, &w, a, b).into_iter().for_each(|term| want[0].add(row, &(term * upstream.into())));
+        terms(metric, &w, b, a)
+            .into_iter()
+            .for_each(|term| want[other].add(column, &(term * upstream.into())));
+    }
+    if kind == 3 {
+        return want[0]
+            .check(&options.pdist_backward::<T>(&x, &distances, &upstream).unwrap(), &metric.to_string());
+    }
+    for is_constant in [[false, false], [true, false], [false, true], [true, true]] {
+        let options = options.clone().constant_x(is_constant[0]).constant_y(is_constant[1]);
+        let got = match kind {
+            0 => options.cdist_backward::<T>(&x, &y, &distances, &upstream),
+            1 => options.paired_backward(&x, &y, &distances, &upstream),
+            _ => options.nearest_backward(&x, &y, &found.indices, &upstream),
+        };
+        for (side, got) in got.map(|got| [got.x, got.y]).unwrap().iter().enumerate() {
+            if is_constant[side] {
+                assert!(got.is_empty())
+            } else {
+                want[side].check(got, &format!("{metric}, kind {kind}"))
+            }
+        }
+    }
 }
 
 #[test]
-fn cosine_matches_its_formula() {
-    cases(30, |rng| {
-        let (rows, columns, width) = (edge(rng, 256), edge(rng, 64), edge(rng, 32));
-        let mut random = |rows, columns| Array2::from_shape_simple_fn((rows, columns), || rng.f64() - 0.3);
+fn angles_and_dot_match_their_formulas_for_either_side() {
+    cases(60, check_products::<f32>);
+    cases(60, check_products::<f64>);
+}
+
+#[test]
+fn a_constant_side_changes_no_bit_of_the_other() {
+    cases(40, |rng| {
+        let (rows, columns, width) = (edge(rng, 512), edge(rng, 512), edge(rng, 32));
+        let mut random = |rows, columns| Array2::from_shape_simple_fn((rows, columns), || rng.f32());
         let (x, y, upstream) = (random(rows, width), random(columns, width), random(rows, columns));
-        let w = random(1, width).row(0).mapv(|value| if rows % 2 == 0 { value + 0.4 } else { 1.0 });
-        let options = Distances::new().metric(Metric::Cosine);
-        let options = if rows % 2 == 0 { options.weights(&w) } else { options };
-        let distances = options.cdist::<f64>(&x, &y).unwrap();
-        let got = options.cdist_backward::<f64>(&x, &y, &distances, &upstream).unwrap();
-        for (own, other, upstream, got) in [(&x, &y, upstream.view(), got.x), (&y, &x, upstream.t(), got.y)] {
-            let mut want = Expected::like(own);
-            for ((row, column), &upstream) in upstream.indexed_iter() {
-                let (a, b) = (own.row(row), other.row(column));
-                let [aa, bb, ab] = [(a, a), (b, b), (a, b)].map(|(u, v)| (&u * &v * &w).sum());
-                want.add(row, &(&a * &w * (upstream * ab / aa / (aa * bb).sqrt())));
-                want.add(row, &(&b * &w * (-upstream / (aa * bb).sqrt())));
-            }
-            want.check(&got, "cosine");
-        }
+        let options = Distances::new().p(pick(rng, &ORDERS));
+        let distances = options.cdist::<f32>(&x, &y).unwrap();
+        let backward =
+            |options: Distances| options.cdist_backward::<f32>(&x, &y, &distances, &upstream).unwrap();
+        let both = backward(options.clone());
+        assert_eq!(
+            [both.x, both.y],
+            [backward(options.clone().constant_y(true)).x, backward(options.constant_x(true)).y]
+        );
     });
+}
+
+#[test]
+fn empty_slots_add_nothing() {
+    let (x, y) =
+        (array![[f64::NAN, 0.0, 1.0], [1.0, 2.0, 4.0]], array![[3.0, 0.0, 1.0], [f64::NAN, 0.0, 1.0]]);
+    let upstream = array![[f64::NAN, f64::INFINITY], [2.0, f64::NAN]];
+    for metric in [Metric::Euclidean, Metric::Cosine, Metric::Correlation, Metric::Dot] {
+        let options = Distances::new().metric(metric);
+        let mut want = options
+            .nearest_backward::<f64>(x.slice(s![1.., ..]), y.slice(s![..1, ..]), &array![[0]], &array![[2]])
+            .unwrap();
+        want.x = ndarray::concatenate![Axis(0), ArrayD::zeros(vec![1, 3]), want.x];
+        want.y = ndarray::concatenate![Axis(0), want.y, ArrayD::zeros(vec![1, 3])];
+        let indices = array![[-1, -1], [0, -1]];
+        assert_eq!(options.nearest_backward(&x, &y, &indices, &upstream).unwrap(), want);
+        assert_eq!(
+            options.nearest_backward(&x, &y, &indices.mapv(|index: i64| index as usize), &upstream).unwrap(),
+            want
+        );
+    }
+}
+
+#[test]
+fn a_nan_row_spoils_just_the_pairs_that_count() {
+    let (x, y) = (array![[f32::NAN, 0.0], [3.0, 4.0]], array![[0.0f32, 0.0], [3.0, 0.0]]);
+    let (options, upstream) = (Distances::new(), array![[0.0, 1.0], [5.0, 1.0]]);
+    let got =
+        options.cdist_backward::<f32>(&x, &y, &options.cdist::<f32>(&x, &y).unwrap(), &upstream).unwrap();
+    let marked = |side: ArrayD<f32>| side.mapv(|value| if value.is_nan() { 99.0 } else { value });
+    assert_eq!(marked(got.x), array![[99.0, 99.0], [3.0, 5.0]].into_dyn());
+    assert_eq!(marked(got.y), array![[-3.0, -4.0], [99.0, 99.0]].into_dyn());
+}
+
+#[test]
+fn differences_that_only_round_alike_are_no_tie() {
+    let (x, y) = (array![[1f32, 1.0, -1.0], [1.0, 0.0, 1.0]], array![[0f32, -1e-9, 1e-9], [0.0, 0.0, 0.0]]);
+    let (options, want) =
+        (Distances::new().p(f64::INFINITY), array![[0.0, 1.0, -1.0], [1.0, 0.0, 1.0]].into_dyn());
+    let (matrix, diagonal) = (options.cdist::<f32>(&x, &y).unwrap(), options.paired::<f32>(&x, &y).unwrap());
+    assert_eq!(options.cdist_backward::<f32>(&x, &y, &matrix, &array![[2, 0], [0, 2]]).unwrap().x, want);
+    assert_eq!(options.paired_backward::<f32>(&x, &y, &diagonal, &[2, 2]).unwrap().x, want);
+}
+
+#[test]
+fn a_light_weight_keeps_a_large_gradient_in_range() {
+    let (x, y, upstream) = (array![[1e30f32, 0.0]], array![[0f32, 0.0]], array![[1e10f32]]);
+    let options = Distances::new().metric(Metric::Sqeuclidean).weights(&[1e-6, 1.0]);
+    let got =
+        options.cdist_backward::<f32>(&x, &y, &options.cdist::<f32>(&x, &y).unwrap(), &upstream).unwrap();
+    assert!((got.x[[0, 0]] / 2e34 - 1.0).abs() < 1e-6);
 }
 
 #[test]
@@ -197,7 +327,7 @@ fn refusals_name_the_cause() {
         (options.cdist_backward(&x, &x, &one, &x), "upstream must have shape [1, 1]"),
         (options.cdist_backward(&x, &x, &array![[1f32]], &one), "distances must be float64"),
         (options.nearest_backward(&x, &x, &array![[1]], &one), "indices must count the 1 rows"),
-        (options.nearest_backward(&x, &x, &array![[-1]], &one), "but has -1"),
+        (options.nearest_backward(&x, &x, &array![[-2]], &one), "but has -2"),
     ] {
         assert!(result.unwrap_err().to_string().contains(cause), "{cause}");
     }

@@ -66,6 +66,18 @@ fn refusals_name_their_cause() -> Result<()> {
     assert!(
         refusal(Distances::new().metric(Metric::Canberra), x.view(), ElementType::F32).contains("to the CPU")
     );
+    let plain = Distances::new;
+    for (options, cause) in [
+        (plain().metric(Metric::Dot), "dot"),
+        (plain().metric(Metric::Correlation), "correlation"),
+        (plain().boxsize(&[1.0]), "boxsize"),
+        (plain().x_mask(&[true]), "x_mask"),
+        (plain().y_mask(&[true]), "y_mask"),
+        (plain().radius(1.0), "radius"),
+    ] {
+        let error = gpu.nearest(&options, &x, None, 1, ElementType::F32).unwrap_err().to_string();
+        assert!(error.contains(&format!("{cause} has no GPU kernel")), "{error}");
+    }
     // SAFETY: it has no elements.
     let elsewhere = unsafe { DeviceView::from_raw_parts(1, 0, ElementType::F32, &[0, 1], &[4, 4]) };
     assert!(refusal(Distances::new(), elsewhere, ElementType::F32).contains("is on GPU 1, not on GPU 0"));

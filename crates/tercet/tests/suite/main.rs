@@ -14,6 +14,8 @@ mod logits;
 mod metrics;
 mod multinomial;
 mod neighbours;
+mod paired;
+mod periodic;
 mod rules;
 mod trapezoid;
 mod watch;

@@ -25,6 +25,10 @@ fn every_long_loop_can_be_cancelled() {
     let estimated = Distances::new().metric(Metric::Seuclidean);
     let errors = [
         cancel_at_first_report(|| distances.cdist::<f32>(ones((3, long)), ones((2, long)))),
+        cancel_at_first_report(|| distances.paired::<f32>(ones((3, long)), ones((3, long)))),
+        cancel_at_first_report(|| {
+            distances.paired::<f32>(ones((1 << 20, 1 << 20)), ones((1 << 20, 1 << 20)))
+        }),
         cancel_at_first_report(|| distances.nearest::<f32>(ones((2, 8)), ones((long, 8)), 1)),
         cancel_at_first_report(|| distances.nearest::<f32>(ones((100_000, 8)), ones((1 << 30, 8)), 1)),
         cancel_at_first_report(|| estimated.nearest::<f32>(ones((2, 8)), ones((long, 8)), 1)),

@@ -15,6 +15,7 @@ from . import distance, integration, neighbours, sampling
 _GRAPHS = {
     "cdist": distance.cdist,
     "pdist": distance.pdist,
+    "paired": distance.paired,
     "nearest": neighbours.nearest,
     "within": neighbours.within,
     "multinomial": sampling.multinomial,

@@ -43,7 +43,7 @@ class Estimate:
         elif exponents.any():
             with np.errstate(all="ignore"):
                 x, y = (rows if rows is None else np.ldexp(_floats(rows), -exponents) for rows in (x, y))
-        return (x, y, None, values, None) if self.argument == "V" else (x, y, None, None, values)
+        return (x, y, None, values, None, None) if self.argument == "V" else (x, y, None, None, values, None)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ class _Moments:
     """
 
     place: Place
-    count: int
+    # With an axis of length 1 for the columns. Where it is 0, `low` is inf and `high` is -inf.
+    count: Any
     low: Floats
     high: Floats
     centre: Floats
@@ -67,9 +68,10 @@ class _Moments:
         return combine(a[..., :, None], b[..., None, :]) if is_full else combine(a, b)
 
 
-def estimated(argument: str, sides: dict[str, Any], batch: tuple[int, ...]) -> Any:
-    """A grid of `Estimate`, over the batch axes of the sides, whose rows are whole."""
-    chunks = common(*(side.chunks[:-2] for side in sides.values()))
+def estimated(argument: str, sides: dict[str, Any], mask: Any, batch: tuple[int, ...]) -> Any:
+    """A grid of `Estimate`, over the batch axes of the sides, whose rows are whole. A lone side may have a
+    mask."""
+    chunks = common(*(side.chunks[:-2] for side in sides.values()), () if mask is None else mask.chunks[:-1])
     axes = [*range(len(chunks) + 1), None]
     grids = [
         each_block(
@@ -78,6 +80,7 @@ def estimated(argument: str, sides: dict[str, Any], batch: tuple[int, ...]) -> A
             (*chunks, side.chunks[-2]),
             object,
             (chunked(side, (*chunks, *side.chunks[-2:])), axes),
+            (None if mask is None else chunked(mask, (*chunks, side.chunks[-2])), axes[:-1]),
         )
         for name, side in sides.items()
     ]
@@ -95,30 +98,39 @@ def _exponents(low: Floats, high: Floats) -> Any:
     return np.frexp(np.maximum(high, -low))[1]
 
 
-def _centre(mean: Floats, low: Floats, high: Floats, count: int) -> Any:
+def _centre(mean: Floats, low: Floats, high: Floats, count: Any) -> Any:
     """The mean to within a standard deviation, so that little cancels, but with few bits, so that the sums of
     whole numbers are exact: columns of equal variance then keep their ties."""
     exponents = _exponents(low, high)
-    spread = (np.ldexp(high, -exponents) - np.ldexp(low, -exponents)) / math.sqrt(2 * count)
+    spread = (np.ldexp(high, -exponents) - np.ldexp(low, -exponents)) / np.sqrt(2 * count)
     last_place = np.frexp(spread)[1] - 1
     return np.where(spread > 0, np.ldexp(np.ldexp(mean, -last_place).round(), last_place), mean)
 
 
-def _block_moments(name: str, is_full: bool, place: Place, block: Any) -> _Moments:
-    return _moments(is_full, place[:-1], as_array(block, name)[0])
+def _block_moments(name: str, is_full: bool, place: Place, block: Any, mask: Any) -> _Moments:
+    is_live = True if mask is None else as_array(mask, f"{name}_mask")[0][..., None]
+    rows, is_live = np.broadcast_arrays(as_array(block, name)[0], is_live)
+    return _moments(is_full, place[:-1], rows, is_live[..., :1])
 
 
-def _moments(is_full: bool, place: Place, rows: Any) -> _Moments:
-    count = rows.shape[-2]
-    if count > _LEAF_ROWS and rows.size > _LEAF_VALUES:
-        return _merge([_moments(is_full, place, half) for half in np.array_split(rows, 2, -2)])
-    columns = _floats(rows.swapaxes(-1, -2))  # NumPy sums pairwise only along the last axis
+def _moments(is_full: bool, place: Place, rows: Any, is_live: Any) -> _Moments:
+    if rows.shape[-2] > _LEAF_ROWS and rows.size > _LEAF_VALUES:
+        halves = zip(np.array_split(rows, 2, -2), np.array_split(is_live, 2, -2), strict=True)
+        return _merge([_moments(is_full, place, *half) for half in halves])
+    # NumPy sums pairwise only along the last axis.
+    columns, is_live = _floats(rows.swapaxes(-1, -2)), is_live.swapaxes(-1, -2)
+    count = is_live.sum(-1)
+    # A copy of a row that takes part changes neither the extremes nor the sum of offsets from that row.
+    pivots = is_live.argmax(-1, keepdims=True)
+    np.copyto(columns, np.where(count[..., None], np.take_along_axis(columns, pivots, -1), 0), where=~is_live)
     with np.errstate(all="ignore"):
-        low, high = columns.min(-1), columns.max(-1)
+        low, high = np.where(count, columns.min(-1), np.inf), np.where(count, columns.max(-1), -np.inf)
         np.ldexp(columns, -_exponents(low, high)[..., None], out=columns)
-        mean = columns[..., 0] + (columns - columns[..., :1]).mean(-1)
+        pivot = np.take_along_axis(columns, pivots, -1)
+        mean = pivot[..., 0] + (columns - pivot).sum(-1) / np.maximum(count, 1)
         centre = _centre(mean, low, high, count)
         columns -= centre[..., None]
+        np.copyto(columns, 0, where=~is_live)
         squares = columns @ columns.swapaxes(-1, -2) if is_full else (columns * columns).sum(-1)
         return _Moments(place, count, low, high, centre, columns.sum(-1), squares)
 
@@ -131,7 +143,7 @@ def _merge(parts: Sequence[_Moments]) -> _Moments:
 def _join(a: _Moments, b: _Moments) -> _Moments:
     low, high, count = np.minimum(a.low, b.low), np.maximum(a.high, b.high), a.count + b.count
     a, b = (_rescaled(part, low, high) for part in (a, b))
-    mean = a.centre + (a.sums + b.sums + b.count * (b.centre - a.centre)) / count
+    mean = a.centre + (a.sums + b.sums + b.count * (b.centre - a.centre)) / np.maximum(count, 1)
     a, b = (_recentred(part, _centre(mean, low, high, count)) for part in (a, b))
     return replace(a, count=count, sums=a.sums + b.sums, squares=a.squares + b.squares)
 
@@ -155,12 +167,18 @@ def _estimate(argument: str, batch: tuple[int, ...], blocks: Sequence[_Moments])
     is_nan = np.asarray(~(np.isfinite(moments.low) & np.isfinite(moments.high)).all(-1))
     with np.errstate(all="ignore"):
         excess = moments.pairwise(np.multiply, moments.sums, moments.sums / moments.count)
-        values = (moments.squares - excess) / (moments.count - 1)
+        freedom = moments.count - 1
+        values = (moments.squares - excess) / (freedom if argument == "V" else freedom[..., None])
     exponents = _exponents(moments.low, moments.high)
     own = np.where(np.abs(exponents) < _MODERATE, exponents, 0)
     for item in np.ndindex(*is_nan.shape):
         number = flat_index(item, moments.place, batch[len(batch) - len(item) :])
         refusal = argument + f" of batch item {number}" * (math.prod(batch) > 1) + " can't be estimated"
+        count, least = moments.count[item][0], 2 if argument == "V" else moments.low.shape[-1] + 1
+        if count < least:
+            raise ValueError(
+                f"{refusal} from {count} rows: with fewer than {least}, the covariance is singular"
+            )
         constant = np.flatnonzero(moments.low[item] == moments.high[item])
         if constant.size:
             raise ValueError(f"{refusal} while column {constant[0]} is constant: the covariance is singular")

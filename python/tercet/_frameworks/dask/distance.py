@@ -1,4 +1,4 @@
-"""`cdist` and `pdist`."""
+"""`cdist`, `pdist` and `paired`."""
 
 import math
 from bisect import bisect_right
@@ -71,3 +71,14 @@ def _condense(pieces: Sequence[tuple[Any, Any]]) -> Any:
     rows = np.split(inside, np.cumsum(np.arange(later.shape[-2] - 1, 0, -1)), -1)
     parts = [part for row in zip(rows, np.moveaxis(later, -2, 0), strict=False) for part in row]
     return np.concatenate(parts, -1) if parts else inside
+
+
+def paired(operands: Sequence[Any], options: Options) -> list[Any]:
+    """Each pair is a batch item of one row and one column."""
+    pairs = Pairs("paired", operands, options)
+    chunks = capped((*pairs.batch, (1,), (1,)), pairs.dtype.itemsize, pairs.x, pairs.y)
+    return [pairs.each("paired", _row_with_row, chunks, pairs.dtype)[..., 0, 0]]
+
+
+def _row_with_row(run: Run, _: Place, x: Any, y: Any) -> Any:
+    return run("paired", x, y)[0][..., None]

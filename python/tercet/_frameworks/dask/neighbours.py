@@ -21,22 +21,24 @@ def nearest(operands: Sequence[Any], options: Options) -> list[Any]:
     k, largest = pairs.options["k"], pairs.options["largest"]
     queries = capped((*pairs.batch, pairs.rows), FAN_IN * k * (pairs.dtype.itemsize + 8), pairs.x)
     chunks = (*queries, pairs.columns if pairs.has_y else queries[-1])
-    found = pairs.each("nearest", partial(_best, k, largest, pairs.has_y), chunks, object)
+    own = {name: pairs.options[name] for name in ("largest", "has_radius", "radius")}
+    found = pairs.each("nearest", partial(_best, k, own, pairs.has_y), chunks, object)
     found = merged("best", partial(_merge_best, k, largest), found, -1)
     return [_field(found, index, (*queries, (k,)), dtype) for index, dtype in enumerate([pairs.dtype, "i8"])]
 
 
-def _best(k: int, largest: bool, has_y: bool, run: Run, place: Place, x: Any, y: Any) -> Found:
+def _best(k: int, options: Options, has_y: bool, run: Run, place: Place, x: Any, y: Any) -> Found:
     is_own = not has_y and place[-2] == place[-1]
     k = min(k, max(0, y.shape[-2] - is_own))
-    distances, indices = run("nearest", x, None if is_own else y, k=k, largest=largest)
-    return distances, indices + place[-1].start
+    distances, indices = run("nearest", x, None if is_own else y, k=k, **options)
+    return distances, np.where(indices < 0, -1, indices + place[-1].start)
 
 
 def _merge_best(k: int, largest: bool, parts: Sequence[Found]) -> Found:
     distances, indices = (np.concatenate(each, -1) for each in zip(*parts, strict=True))
-    # The parts come by ascending index, so a stable sort gives ties to the lower one. It puts NaN last.
-    order = np.argsort(-distances if largest else distances, -1, kind="stable")[..., :k]
+    # The parts come by ascending index, so a stable sort gives ties to the lower one. It puts NaN after the
+    # numbers, and the empty slots last.
+    order = np.lexsort((-distances if largest else distances, indices < 0))[..., :k]
     return np.take_along_axis(distances, order, -1), np.take_along_axis(indices, order, -1)
 
 

@@ -169,15 +169,19 @@ impl Gpu<'_> {
     ) -> Result<Vec<DeviceArray>> {
         let measure = Measure::new(options, sides, result, &[pairs.upstream.element])?;
         pairs.check(&measure.shapes, result)?;
+        let is_wanted = |side: usize| sides.len() == 1 || !options.is_constant[side];
+        let shape = |side: usize| if is_wanted(side) { &sides[side].shape[..] } else { &[0] };
         let gradients =
-            sides.iter().map(|side| self.result(&side.shape, result)).collect::<Result<Vec<_>>>()?;
+            (0..sides.len()).map(|side| self.result(shape(side), result)).collect::<Result<Vec<_>>>()?;
         if measure.shapes.width == 0 || measure.order == Order::Norm(0.0) || pairs.found.shape.contains(&0) {
             return gradients.into_iter().map(|gradient| self.zeroed(gradient)).collect();
         }
         let rows = measure.rows(self, false)?;
         let pass = Pass { gpu: self, measure: &measure, rows: &rows, pairs };
         let kept = pairs.form.map(|form| pass.distances_and_ties(form)).transpose()?;
-        for (index, (side, out)) in sides.iter().zip(&gradients).enumerate() {
+        for (index, (side, out)) in
+            sides.iter().zip(&gradients).enumerate().filter(|&(index, _)| is_wanted(index))
+        {
             let slices = match &kept {
                 Some(kept) => pass.of_matrix(index, kept)?,
                 None => pass.of_search(index)?,

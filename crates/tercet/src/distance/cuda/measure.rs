@@ -77,8 +77,16 @@ impl<'a> Measure<'a> {
         let order = Order::of(&parameters).ok().filter(|_| options.metric.properties().has_gpu_kernel);
         let problem = || format!("{} has no GPU kernel; move the data to the CPU", options.metric);
         let order = order.ok_or_else(|| Error::value("metric", problem()))?;
-        if options.w.is_some() {
-            return Err(Error::value("w", "has no GPU kernel; move the data to the CPU"));
+        let Distances { w, boxsize, search, .. } = options;
+        let cpu_only = [
+            ("w", w.is_some()),
+            ("boxsize", boxsize.is_some()),
+            ("x_mask", search.x_mask.is_some()),
+            ("y_mask", search.y_mask.is_some()),
+            ("radius", search.radius.is_some()),
+        ];
+        if let Some((argument, _)) = cpu_only.into_iter().find(|&(_, is_given)| is_given) {
+            return Err(Error::value(argument, "has no GPU kernel; move the data to the CPU"));
         }
 
         // The CPU's kernel knows which type is enough, and where its sums can't be trusted.
@@ -102,6 +110,7 @@ impl<'a> Measure<'a> {
             // Where no sum is trusted, the largest diff settles zero and NaN.
             Order::Norm(p) if p.is_infinite() || floor.is_infinite() => (Term::Largest, Finish::Nothing, p),
             Order::Norm(p) => (Term::Power, Finish::Root, p),
+            Order::Dot => unreachable!("the table gives it no GPU kernel"),
         };
         let max = if real == ElementType::F32 { f32::MAX.into() } else { f64::MAX };
         let ceiling = if term == Term::Power && p < 1.0 { (max / 2.0).powf(p) } else { max };

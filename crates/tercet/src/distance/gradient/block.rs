@@ -47,7 +47,8 @@ pub fn fill<T: Real>(task: &Task<T>, form: Form, buffers: &mut Buffers<T>, part:
     if let Some(limits) = &task.setting.limits {
         let (x_packed, y_packed) = packed.take(len).split_at_mut(x_len);
         let grades = [pack(x, x_packed, limits, rule.order), pack(y, y_packed, limits, rule.order)];
-        let hard_columns: Vec<_> = (0..y.rows()).filter(|&column| grades[1][column] != Grade::Plain).collect();
+        let hard_columns: Vec<_> =
+            (0..y.rows()).filter(|&column| grades[1][column] != Grade::Plain).collect();
         let (x_sums, y_sums) = sums.split_at_mut(x_len);
         for rows in ranges(x.rows(), ROW_BLOCK) {
             let values = rows.start * stride..rows.end.next_multiple_of(TILE_ROWS) * stride;
@@ -69,9 +70,11 @@ pub fn fill<T: Real>(task: &Task<T>, form: Form, buffers: &mut Buffers<T>, part:
                 }
             }
 
-            let (x, y, x_sums, earlier) = (&x_packed[values.clone()], &*y_packed, &mut x_sums[values], suspects.len());
+            let (x, y, x_sums, earlier) =
+                (&x_packed[values.clone()], &*y_packed, &mut x_sums[values], suspects.len());
             let wanted = task.setting.wanted;
-            let mut row_block = RowBlock { x, y, x_sums, y_sums, stride, width, factors, distances, pitch, wanted };
+            let mut row_block =
+                RowBlock { x, y, x_sums, y_sums, stride, width, factors, distances, pitch, wanted };
             if rule.order == Order::Norm(f64::INFINITY) {
                 let shares = row_shares.take(stride);
                 dispatch!(S => row_block.add_largest::<T::Vector<S>>(limits, shares, suspects));
@@ -97,7 +100,9 @@ pub fn fill<T: Real>(task: &Task<T>, form: Form, buffers: &mut Buffers<T>, part:
         }
         let shares = share.of(rule, x.row(row), y.row(column), upstream);
         for (first, share) in [row * stride, x_len + column * stride].into_iter().zip(shares) {
-            dispatch!(sums[first..].iter_mut().zip(share).for_each(|(sum, &share)| *sum = *sum + T::of(share)));
+            dispatch!(
+                sums[first..].iter_mut().zip(share).for_each(|(sum, &share)| *sum = *sum + T::of(share))
+            );
         }
     }
     for (first, is_spoiled) in [0, x_len].into_iter().zip(&is_spoiled) {

@@ -21,7 +21,9 @@ pub fn gradients<T: Real>(
     of_units: impl FnOnce(&[View]) -> Result<[Vec<T>; 2]>,
 ) -> Result<[Vec<T>; 2]> {
     let (mut units, mut views) = ([Vec::new(), Vec::new()], sides.to_vec());
-    for ((side, values), _) in views.iter_mut().zip(&mut units).zip(wanted).filter(|(_, is_wanted)| *is_wanted) {
+    for ((side, values), _) in
+        views.iter_mut().zip(&mut units).zip(wanted).filter(|(_, is_wanted)| *is_wanted)
+    {
         *values = buffer::zeros(&side.shape)?;
         each_group(side, values, |scratch: &mut Workspace, rows, _, out| unit.apply(rows, out, scratch));
         let (shape, strides) = (&side.shape, c_strides(&side.shape, size_of::<T>()));
@@ -61,7 +63,10 @@ impl Projection {
             let total = dispatch!(S => sum::<S>(&relative, None));
             relative.iter().map(|weight| weight / total).collect()
         });
-        Self { roots: parameters.given().unwrap_or_default().iter().map(|weight| weight.sqrt()).collect(), parts }
+        Self {
+            roots: parameters.given().unwrap_or_default().iter().map(|weight| weight.sqrt()).collect(),
+            parts,
+        }
     }
 
     fn apply<T: Real>(&self, row: Matrix, unit: &[T], gradient: &mut [T], scratch: &mut [f64]) {
@@ -98,7 +103,8 @@ fn each_group<T: Real, S: Default>(
     visit: impl Fn(&mut S, Matrix, Range<usize>, &mut [T]) + Sync,
 ) {
     let (last, len) = (side.ndim() - 1, values.len());
-    let (width, mut batch) = (side.shape[last], Batch::new(&side.shape[..last], [(&side.shape[..last], &side.strides)]));
+    let (width, mut batch) =
+        (side.shape[last], Batch::new(&side.shape[..last], [(&side.shape[..last], &side.strides)]));
     let (rows, row_stride) = batch.axes.pop().map_or((1, 0), |axis| (axis.len, axis.strides[0]));
     if len == 0 {
         return;

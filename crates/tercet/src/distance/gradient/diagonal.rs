@@ -30,11 +30,15 @@ pub fn fill<T: Real>(task: &Task<T>, buffers: &mut Buffers<T>, part: &mut Part<T
         upstream.copy_to(factors, len);
         task.found.slice_columns(task.rows.clone()).copy_to(distances, len);
         let [x_copy, y_copy] = &mut buffers.rows;
-        let mut diagonal = Diagonal { x: x.read(x_copy), y: y.read(y_copy), limits, factors, distances, shares, suspects };
+        let mut diagonal =
+            Diagonal { x: x.read(x_copy), y: y.read(y_copy), limits, factors, distances, shares, suspects };
         if is_largest {
             dispatch!(S => diagonal.fill_largest::<T::Vector<S>>());
         } else {
-            with_derivative!(rule.order, |derivative| dispatch!(S => diagonal.fill::<_, T::Vector<S>>(derivative)));
+            with_derivative!(
+                rule.order,
+                |derivative| dispatch!(S => diagonal.fill::<_, T::Vector<S>>(derivative))
+            );
         }
     } else {
         shares.fill(T::zero());
@@ -44,7 +48,10 @@ pub fn fill<T: Real>(task: &Task<T>, buffers: &mut Buffers<T>, part: &mut Part<T
     for &Entry { row, .. } in suspects.iter().filter(|entry| upstream.get(0, entry.row) != 0.0) {
         let both = buffers.share.of(rule, x.row(row), y.row(row), upstream.get(0, row));
         for (share, first) in both.into_iter().zip([0, second]) {
-            shares[first + row * width..].iter_mut().zip(share).for_each(|(value, &share)| *value = T::of(share));
+            shares[first + row * width..]
+                .iter_mut()
+                .zip(share)
+                .for_each(|(value, &share)| *value = T::of(share));
         }
     }
     Ok(())
@@ -64,7 +71,8 @@ struct Diagonal<'a, T> {
 impl<T: Real> Diagonal<'_, T> {
     #[inline(always)]
     fn fill<K: Derivative, V: Vector<Scalar = T>>(&mut self, derivative: K) {
-        let Self { x, y, limits, ref mut factors, ref mut distances, ref mut shares, ref mut suspects } = *self;
+        let Self { x, y, limits, ref mut factors, ref mut distances, ref mut shares, ref mut suspects } =
+            *self;
         let (width, second, weights) = (x.columns(), shares.len() / 2, &limits.weights[..]);
         limits.weigh::<K, V>(factors, distances, |row| suspects.push(Entry { row, column: row }));
         for row in 0..x.rows() {
@@ -96,10 +104,13 @@ impl<T: Real> Diagonal<'_, T> {
     fn fill_largest<V: Vector<Scalar = T>>(&mut self) {
         let width = self.x.columns();
         for row in 0..self.x.rows() {
-            let (upstream, distance, shares) = (self.factors[row], self.distances[row], &mut self.shares[row * width..]);
+            let (upstream, distance, shares) =
+                (self.factors[row], self.distances[row], &mut self.shares[row * width..]);
             let is_idle = upstream == T::zero() || self.limits.is_idle(distance);
             let is_plain = !is_idle && distance > T::zero() && distance.is_finite();
-            if !(is_plain && share_ties::<T, V>([self.x.row(row), self.y.row(row)], distance, upstream, shares)) {
+            if !(is_plain
+                && share_ties::<T, V>([self.x.row(row), self.y.row(row)], distance, upstream, shares))
+            {
                 shares[..width].fill(T::zero());
                 self.suspects.extend((!is_idle).then_some(Entry { row, column: row }));
             }

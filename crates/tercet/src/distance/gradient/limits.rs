@@ -22,9 +22,11 @@ impl<T: Real> Limits<T> {
     pub fn new(rule: Rule, stored: ElementType) -> Option<Self> {
         let p = if let Order::Norm(p) = rule.order { p } else { 2.0 };
         let weights = rule.weights.unwrap_or_default();
-        let weights = || weights.iter().map(|&weight| if p.is_finite() { weight } else { f64::from(weight > 0.0) });
-        let is_moderate =
-            |weight: f64| weight == 0.0 || [weight, weight.powf(p.recip())].iter().all(|w| (1e-8..1e8).contains(w));
+        let weights =
+            || weights.iter().map(|&weight| if p.is_finite() { weight } else { f64::from(weight > 0.0) });
+        let is_moderate = |weight: f64| {
+            weight == 0.0 || [weight, weight.powf(p.recip())].iter().all(|w| (1e-8..1e8).contains(w))
+        };
         if rule.sides.is_some() || p > LARGEST_PLAIN_ORDER && p.is_finite() || !weights().all(is_moderate) {
             return None;
         }
@@ -34,8 +36,11 @@ impl<T: Real> Limits<T> {
         let (tiniest, huge) = (T::min_positive_value(), T::max_value() / T::of(4.0));
         let least = if stored == ElementType::F32 { T::of(f32::MIN_POSITIVE.into()) } else { tiniest };
         // Below order 2, a difference counts even where its ratio to the distance would underflow.
-        let (least_size, most) =
-            if p < 2.0 && p != 1.0 { (tiniest.sqrt(), T::epsilon() / tiniest.sqrt()) } else { (T::zero(), huge) };
+        let (least_size, most) = if p < 2.0 && p != 1.0 {
+            (tiniest.sqrt(), T::epsilon() / tiniest.sqrt())
+        } else {
+            (T::zero(), huge)
+        };
         Some(Self {
             order: rule.order,
             sizes: [least_size, huge],

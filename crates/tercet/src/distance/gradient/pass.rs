@@ -43,13 +43,21 @@ impl<'a> Pass<'a> {
     /// The shapes are checked. With `is_paired`, they are those of [`Distances::paired`](crate::Distances::paired).
     pub fn new(sides: &'a [View], pairs: &'a Pairs, is_paired: bool) -> Result<Self> {
         let both = [&sides[0], &sides[sides.len() - 1]];
-        let (kind, Pairs { found, upstream, .. }) = (pairs.form.map_or(Kind::Neighbours, Kind::Matrix), pairs);
+        let (kind, Pairs { found, upstream, .. }) =
+            (pairs.form.map_or(Kind::Neighbours, Kind::Matrix), pairs);
         if !is_paired {
             let operands = Operands::new(both[0].clone(), both[1].clone())?;
             let row_numbers = both
                 .map(|side| &side.shape[..side.ndim() - 1])
                 .map(|rows| (Dims::from_slice(&rows[..rows.len() - 1]), c_strides(rows, 1)));
-            return Ok(Self { kind, sides, operands, found: found.clone(), upstream: upstream.clone(), row_numbers });
+            return Ok(Self {
+                kind,
+                sides,
+                operands,
+                found: found.clone(),
+                upstream: upstream.clone(),
+                row_numbers,
+            });
         }
         let pairing = Pairing::new(&found.shape, both, [&found.strides, &upstream.strides]);
         // SAFETY: the same sides.
@@ -96,7 +104,8 @@ impl<'a> Pass<'a> {
             (0..items).flat_map(|item| blocks.clone().map(move |block| (item, block))),
             cycles,
             |buffers: &mut Buffers<T>, (item, (rows, columns)), part: &mut Part<T>| {
-                let ([found, upstream, x_row, y_row], (x, y)) = (batch.offsets(item), self.operands.item(item));
+                let ([found, upstream, x_row, y_row], (x, y)) =
+                    (batch.offsets(item), self.operands.item(item));
                 let last = if is_triangle { View::last_row } else { View::last_matrix };
                 // SAFETY: the batch was built from these views' leading axes.
                 let (found, upstream) = unsafe { (last(&self.found, found), last(&self.upstream, upstream)) };
@@ -110,7 +119,11 @@ impl<'a> Pass<'a> {
                     Kind::Diagonal => diagonal::fill(&task, buffers, part),
                 }
             },
-            |part| part.runs.iter().for_each(|run| totals[run.side % self.sides.len()].add(part, run, size.width)),
+            |part| {
+                part.runs
+                    .iter()
+                    .for_each(|run| totals[run.side % self.sides.len()].add(part, run, size.width))
+            },
         )?;
         Ok(totals.map(|total| total.sums))
     }
@@ -138,7 +151,8 @@ impl<'a> Pass<'a> {
                 (columns, [side; 2], rows.div_ceil(side).saturating_add(columns.div_ceil(side)), cycles)
             }
             Kind::Neighbours => {
-                let (k, most) = (self.found.shape[self.found.ndim() - 1], (SIDE_VALUES / 8 / width).clamp(1, SIDE));
+                let (k, most) =
+                    (self.found.shape[self.found.ndim() - 1], (SIDE_VALUES / 8 / width).clamp(1, SIDE));
                 (k, [(most / k.max(1)).max(1), most], rows.saturating_mul(k), cycles(k, pair_cycles))
             }
             Kind::Diagonal => {

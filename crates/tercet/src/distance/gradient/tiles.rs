@@ -40,7 +40,9 @@ impl<T: Real> RowBlock<'_, T> {
         suspects: &mut Vec<Entry>,
     ) {
         let pitch = self.pitch;
-        limits.weigh::<K, V>(self.factors, self.distances, |at| suspects.push(Entry { row: at / pitch, column: at % pitch }));
+        limits.weigh::<K, V>(self.factors, self.distances, |at| {
+            suspects.push(Entry { row: at / pitch, column: at % pitch })
+        });
         // A heavy derivative leaves little to spare.
         match self.wanted {
             [true, false] if !K::IS_HEAVY => self.add_tiles::<K, V, true, false>(derivative),
@@ -50,7 +52,10 @@ impl<T: Real> RowBlock<'_, T> {
     }
 
     #[inline(always)]
-    fn add_tiles<K: Derivative, V: Vector<Scalar = T>, const X: bool, const Y: bool>(&mut self, derivative: K) {
+    fn add_tiles<K: Derivative, V: Vector<Scalar = T>, const X: bool, const Y: bool>(
+        &mut self,
+        derivative: K,
+    ) {
         let (rows, columns) = (self.x.len() / self.stride, self.y.len() / self.stride);
         assert!(rows % TILE_ROWS == 0 && self.width.next_multiple_of(V::LANES) <= self.stride);
         assert!(self.x_sums.len() == self.x.len() && self.y_sums.len() == self.y.len());
@@ -105,10 +110,14 @@ impl<T: Real> RowBlock<'_, T> {
                 let mut y_sum = V::read(place);
                 for offset in 0..ROWS {
                     let factor = V::splat(factors.add(offset * pitch + column).read());
-                    if X { sums.0[offset] = of_x.0[offset].mul_add(factor, sums.0[offset]); }
+                    if X {
+                        sums.0[offset] = of_x.0[offset].mul_add(factor, sums.0[offset]);
+                    }
                     y_sum = of_y.0[offset].mul_add(factor, y_sum);
                 }
-                if Y { y_sum.write(place); }
+                if Y {
+                    y_sum.write(place);
+                }
             }
         }
         for (offset, sum) in sums.0.into_iter().enumerate() {
@@ -120,7 +129,12 @@ impl<T: Real> RowBlock<'_, T> {
     /// For `p = inf`: adds each pair's share at the coordinates whose difference is the distance, and lists the
     /// pairs that have none. `shares` has room for a row.
     #[inline(always)]
-    pub fn add_largest<V: Vector<Scalar = T>>(&mut self, limits: &Limits<T>, shares: &mut [T], suspects: &mut Vec<Entry>) {
+    pub fn add_largest<V: Vector<Scalar = T>>(
+        &mut self,
+        limits: &Limits<T>,
+        shares: &mut [T],
+        suspects: &mut Vec<Entry>,
+    ) {
         let padded = self.width.next_multiple_of(V::LANES);
         for (row, x) in self.x.chunks_exact(self.stride).enumerate() {
             for (column, y) in self.y.chunks_exact(self.stride).enumerate() {
@@ -144,7 +158,9 @@ impl<T: Real> RowBlock<'_, T> {
                     continue;
                 } else if ties > 1 {
                     share_ties::<T, V>([x, y], distance, upstream, shares);
-                    for sums in [&mut self.x_sums[row * self.stride..], &mut self.y_sums[column * self.stride..]] {
+                    for sums in
+                        [&mut self.x_sums[row * self.stride..], &mut self.y_sums[column * self.stride..]]
+                    {
                         for k in (0..padded).step_by(V::LANES) {
                             (V::load(&sums[k..]) + V::load(&shares[k..])).store(&mut sums[k..]);
                         }

@@ -50,7 +50,8 @@ fn all_rows<'a>(side: &View<'a>) -> impl Iterator<Item = Matrix<'a>> {
     let last = side.ndim() - 1;
     let mut items = Batch::new(&side.shape[..last], [(&side.shape[..last], &side.strides)]);
     let longest = (0..items.axes.len()).max_by_key(|&index| items.axes[index].len);
-    let rows = longest.map(|index| items.axes.remove(index)).map_or((1, 0), |axis| (axis.len, axis.strides[0]));
+    let rows =
+        longest.map(|index| items.axes.remove(index)).map_or((1, 0), |axis| (axis.len, axis.strides[0]));
     (0..items.len()).map(move |item| {
         let data = side.data.wrapping_offset(items.offsets(item)[0]);
         // SAFETY: the items, the rows and the columns are the side's own axes.
