@@ -48,6 +48,48 @@ def test_searches(seed):
             assert_same(part, expected_part)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_searches_with_masks_and_a_radius(seed):
+    rng = np.random.default_rng(seed)
+    x, y, _ = sides(rng)
+    x, y = x - 1, None if seed % 3 == 0 else y
+    options = [{"metric": "dot"}, {"metric": "dot", "largest": False}, {"p": 1, "boxsize": 3}, {}][seed % 4]
+    masks = [rng.random(side.shape[rng.choice([0, -2]) : -1]) < 0.7 for side in (x, x if y is None else y)]
+    masks = [None if rng.random() < 0.25 else mask for mask in masks]
+    k, radius = (
+        rng.integers(max(1, x.shape[-2] if y is None else y.shape[-2] + 1)),
+        [None, 1, 2][rng.integers(3)],
+    )
+    searches = [lambda x, y, a, b: tercet.nearest(x, y, k, radius=radius, x_mask=a, y_mask=b, **options)]
+    if x.ndim == 2 and np.ndim(y) <= 2 and "largest" not in options:
+        searches.append(lambda x, y, a, b: tercet.within(x, y, 1, x_mask=a, y_mask=b, **options))
+    for search in searches:
+        for part, expected in zip(search(*some_lazy(rng, x, y, *masks)), search(x, y, *masks), strict=True):
+            assert_same(part, expected)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_an_estimate_is_of_the_unmasked_rows(rng, metric, batch):
+    x, y, mask = rng.random((2, 5, 3)) + 1e6, rng.random((40, 3)) + 1e6, rng.random((*batch, 40)) < 0.6
+    mask[..., :10], y[:5], y[5:10] = False, np.nan, 1e300
+    found = tercet.nearest(x, da.from_array(y, 4), 3, metric=metric, y_mask=lazy(rng, mask))
+    expected = tercet.nearest(x, y, 3, metric=metric, y_mask=mask)
+    assert_same(found.distances, expected.distances, 1e-11, 1e-11)
+    assert_same(found.indices, expected.indices)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_paired(seed):
+    rng = np.random.default_rng(seed)
+    shapes = [((9,), (9,)), ((7, 1), (5,)), ((), (8,)), ((2, 6), (6,)), ((0, 4), (4,)), ((), ())][seed % 6]
+    x, y = (rng.random((*shape, 3)) for shape in shapes)
+    options = [{"metric": "dot"}, {"boxsize": [0.5, 1, np.inf]}, {"metric": "se"}, {"metric": "cos"}, {}][
+        seed % 5
+    ]
+    assert_same(tercet.paired(*some_lazy(rng, x, y), **options), tercet.paired(x, y, **options), 1e-12, 1e-12)
+
+
 def test_a_deep_tree_keeps_ties_and_merges_few_blocks_at_a_time(rng):
     x, y = rng.integers(0, 3, (5, 2)), rng.integers(0, 3, (150, 2))
     found = tercet.nearest(x, da.from_array(y, 2), 40)
@@ -160,6 +202,17 @@ WRONG_AT_ONCE = [
     lambda a: tercet.nearest(a(ROWS), k=-1),
     lambda a: tercet.nearest(a(ROWS), largest="yes"),
     lambda a: tercet.nearest(a(ROWS), ROWS[:1], metric="seuclidean"),
+    lambda a: tercet.nearest(a(ROWS), radius=-1),
+    lambda a: tercet.nearest(ROWS, x_mask=a(np.ones(5, bool))),
+    lambda a: tercet.nearest(ROWS, y_mask=a(np.ones((2, 6), bool))),
+    lambda a: tercet.within(ROWS, None, 1, x_mask=a(np.arange(6))),
+    lambda a: tercet.pdist(a(ROWS), boxsize=0),
+    lambda a: tercet.paired(a(ROWS), None),
+    lambda a: tercet.paired(a(ROWS), ROWS[:4]),
+    lambda a: tercet.paired(a(ROWS), ROWS[0, :2]),
+    lambda a: tercet.paired(a(ROWS), 1.0),
+    lambda a: tercet.paired(a(ROWS), ROWS, -1),
+    lambda a: tercet.paired(a(ROWS[:2]), ROWS[0], metric="mahalanobis"),
     lambda a: tercet.within(a(ROWS), ROWS, -1),
     lambda a: tercet.within(a(ROWS[None]), None, 1),
     lambda a: tercet.within(a(ROWS), ROWS[None], 1),
@@ -170,6 +223,8 @@ WRONG_VALUES = [
     lambda a: tercet.cdist(a(ROWS[:, [0, 1, 0]]), ROWS[:, [0, 1, 0]], metric="mahalanobis"),
     lambda a: tercet.cdist(ROWS, ROWS, w=a(np.array([1, -1, 1]))),
     lambda a: tercet.cdist(ROWS, a(np.ma.masked_equal(ROWS, ROWS[4, 1]))),
+    lambda a: tercet.nearest(a(ROWS), metric="mahalanobis", x_mask=np.arange(6) < 3),
+    lambda a: tercet.nearest(a(ROWS), ROWS, metric="seuclidean", y_mask=np.zeros(6, bool)),
     lambda a: tercet.nearest(a(np.ma.masked_equal(ROWS, ROWS[4, 1]))),
 ]
 

@@ -11,6 +11,8 @@ import tercet
 WEIGHTS = np.array([0.5, 0, 2, 1])
 METRICS = [{"p": p} for p in (0, 0.5, 1, 2, 3, np.inf)] + [{"metric": "sqeuclidean"}, {"metric": "cosine"}]
 METRICS += [{"p": 3, "w": WEIGHTS}, {"metric": "cosine", "w": WEIGHTS}]
+METRICS += [{"metric": "correlation"}, {"metric": "correlation", "w": WEIGHTS}, {"metric": "dot"}]
+METRICS += [{"boxsize": 1.5}, {"p": 1, "boxsize": [1, np.inf, 2, 0.7]}]
 RULES = ["trapezoid", "cumulative_trapezoid", "simpson", "cumulative_simpson"]
 
 
@@ -26,6 +28,10 @@ def _closest(x, y=None, **options):
     return tercet.nearest(x, y, 2, **options).distances
 
 
+def _row_with_row(x, y, **options):
+    return tercet.paired(x[:, :, None], y, **options) * tercet.paired(x, y[:3], **options)[:, :, None]
+
+
 def _differentiable():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 3, 4)), rng.normal(size=(5, 4))
@@ -33,8 +39,11 @@ def _differentiable():
         name = ",".join(f"{key}={value}" if key != "w" else key for key, value in options.items())
         yield f"cdist({name})", (partial(tercet.cdist, **options), x, y)
         yield f"pdist({name})", (partial(tercet.pdist, **options), x)
+        yield f"paired({name})", (partial(_row_with_row, **options), x, y)
         yield f"nearest({name})", (partial(_closest, **options), x, y)
     yield "nearest among themselves", (_closest, y)
+    yield "nearest(masked)", (partial(_closest, y_mask=np.array([1, 0, 1, 1, 0], bool), radius=50), x, y)
+    yield "paired(one pair)", (tercet.paired, x[0, 0], y[0])
     for rule in RULES:
         yield f"{rule}(x)", (partial(_with_x, getattr(tercet, rule)), y, np.array([0, 1, 2.5, 3, 4.5]))
         yield f"{rule}(dx)", (partial(_with_dx, getattr(tercet, rule)), y, np.array(0.3))
@@ -69,6 +78,12 @@ class Common:
         for call in [
             lambda x, y: [tercet.cdist(x, y.T, metric="canberra"), tercet.pdist(x), tercet.cdist(x[:0], x)],
             lambda x, y: [*tercet.nearest(x, y.T, 3), *tercet.within(x, None, 0.7)],
+            lambda x, y: [
+                tercet.paired(x[:, None], y.T, metric="se"),
+                tercet.paired(x[0], x[1], boxsize=0.5),
+            ],
+            lambda x, y: [*tercet.nearest(x, y.T, 9, metric="dot", radius=1, x_mask=x[:, 0] > 0.3)],
+            lambda x, y: [*tercet.within(x, y.T, 0.4, y_mask=y[0] > 0.5, boxsize=x[0])],
             lambda x, _: [tercet.multinomial(x, 3, False, 2**64 - 1), tercet.WeightedSampler(x).sample(3, 1)],
             lambda _, y: [tercet.sample_logits(y, top_k=[1, 2, 3, 0], top_p=0.9, seed=[1, 2, 3, 2**63])],
             lambda x, y: [getattr(tercet, rule)(y, x[0], dim=0) for rule in RULES] + [tercet.simpson(x[0])],
@@ -94,6 +109,32 @@ class Common:
         for ours, want in zip(got, finite_differences(function, arrays, upstream), strict=True):
             assert_allclose(self.values(ours), want, atol=1e-6, rtol=1e-6)
 
+    @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "dot"])
+    def test_padding_and_empty_slots_have_no_gradient(self, rng, metric):
+        x, y, upstream = rng.normal(size=(3, 4, 3))
+        x[3] = y[2:] = upstream[3] = upstream[:, 2] = np.nan
+        masks = {"x_mask": self.array(~np.isnan(x[:, 0])), "y_mask": self.array(~np.isnan(y[:, 0]))}
+
+        def gradients(x, y, upstream, **masks):
+            def loss(x, y):
+                found = tercet.nearest(x, y, upstream.shape[1], metric=metric, **masks)
+                return (found.distances * self.array(upstream)).sum()
+
+            return map(self.values, self.gradients(loss, self.array(x), self.array(y)))
+
+        trimmed = gradients(x[:3].copy(), y[:2].copy(), upstream[:3, :2].copy())
+        for got, want in zip(gradients(x, y, upstream, **masks), trimmed, strict=True):
+            assert_array_equal(got, np.pad(want, [(0, 4 - len(want)), (0, 0)]))
+
+    @pytest.mark.parametrize("name", ["cdist(p=1)", "paired(metric=cosine)", "nearest(metric=correlation)"])
+    def test_either_side_may_be_constant(self, name):
+        function, x, y = DIFFERENTIABLE[name]
+        both = self.gradients(lambda x, y: function(x, y).sum(), self.array(x), self.array(y))
+        (of_x,) = self.gradients(lambda x: function(x, self.array(y)).sum(), self.array(x))
+        (of_y,) = self.gradients(lambda y: function(self.array(x), y).sum(), self.array(y))
+        for got, want in zip((of_x, of_y), both, strict=True):
+            assert_array_equal(self.values(got), self.values(want))
+
     @pytest.mark.parametrize("p", [0.5, 1, 2, 3, np.inf])
     def test_equal_rows_have_a_zero_gradient(self, p):
         (gradient,) = self.gradients(lambda x: tercet.cdist(x, x, p).sum(), self.array(np.ones((3, 2), "f4")))
@@ -104,6 +145,7 @@ class Common:
         [
             (lambda x: tercet.cdist(x, x, metric="canberra").sum(), "canberra has no gradient"),
             (lambda x: tercet.cdist(x, x, w=x[0]).sum(), "no gradient with respect to w"),
+            (lambda x: tercet.paired(x, x, boxsize=x[0]).sum(), "no gradient with respect to boxsize"),
             (lambda x: tercet.within(x, x, 1).distances.sum(), "within has no gradient"),
             (lambda x: tercet.cumulative_trapezoid(x, initial=x[0, 0]).sum(), "respect to initial"),
         ],

@@ -37,6 +37,19 @@ def test_jit_and_vmap_give_each_items_gradients(call):
             assert_allclose(got[index], want, rtol=1e-4, atol=1e-5)
 
 
+def test_traced_masks_and_boxes(rng):
+    x, masks = rng.random((6, 2), "f4"), rng.random((3, 6)) < 0.6
+
+    def search(x, mask, box):
+        return tercet.nearest(x, k=4, x_mask=mask, boxsize=box, radius=0.4)
+
+    together = jax.jit(jax.vmap(search, (None, 0, None)))(x, masks, 0.75)
+    for item, mask in enumerate(masks):
+        alone = jax.jit(search)(x, mask, 0.75)
+        for each, got, want in zip(together, alone, search(x, mask, 0.75), strict=True):
+            assert_array_equal([each[item], got], [want, want])
+
+
 def test_traced_seeds_steps_and_options(rng):
     weights = rng.random((3, 50), "f4")
     drawn = jax.jit(lambda w, seed, step: tercet.multinomial(w, 5, False, seed, step=step))(weights, 7, 9)
@@ -117,6 +130,10 @@ def test_integers_give_the_default_float():
         (lambda x: tercet.cdist(x, x, "cosine"), TypeError, "a name goes in metric="),
         (lambda x: tercet.cdist(x, x, x[0, 0]), TypeError, "p must be"),
         (lambda x: tercet.nearest(x, k=3), ValueError, "k must be at most"),
+        (lambda x: tercet.nearest(x, x_mask=x[0]), TypeError, "x_mask must be boolean"),
+        (lambda x: tercet.nearest(x, y_mask=x > 0), ValueError, "y_mask must have an entry for each"),
+        (lambda x: tercet.nearest(x, radius=x[0, 0]), TypeError, "radius must be"),
+        (lambda x: tercet.paired(x, x[:2]), ValueError, "don't broadcast"),
         (lambda x: tercet.trapezoid(x, dim=2), np.exceptions.AxisError, "dim"),
         (lambda x: tercet.cumulative_trapezoid(x, initial=x[0]), TypeError, "initial must be one number"),
         (

@@ -18,6 +18,8 @@ ONE_OF_EACH = [
     "cdist(p=2)",
     "pdist(p=3,w)",
     "nearest(metric=cosine)",
+    "nearest(masked)",
+    "paired(boxsize=1.5)",
     "simpson(x)",
     "cumulative_trapezoid(dx)",
 ]
@@ -58,6 +60,41 @@ def test_derivatives_beside_gaps(rng, missing):
         assert check(lambda y, x: tercet.cumulative_trapezoid(y + holes, x, missing=missing), arrays)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "correlation", "dot"])
+def test_derivatives_of_any_order_pass_over_padding(rng, metric):
+    holes = torch.tensor([np.nan, 0, 0, np.nan])[:, None]
+
+    def found(x):
+        distances, indices = tercet.nearest(x + holes, k=2, metric=metric, x_mask=holes[:, 0] == 0)
+        return distances.masked_fill(indices < 0, 0)
+
+    assert gradcheck(found, leaves([rng.random((4, 3))]), check_forward_ad=True, check_batched_grad=False)
+    assert gradgradcheck(found, leaves([rng.random((4, 3))]), check_fwd_over_rev=True)
+
+
+def test_vmap_over_masks_boxes_and_estimates():
+    x, masks = torch.rand(3, 6, 2), torch.rand(3, 6) < 0.6
+    for function, items in [
+        (lambda mask: tercet.nearest(x[0], x[1], 4, y_mask=mask), [masks]),
+        (lambda x, mask: tercet.nearest(x, k=4, x_mask=mask), [x, masks]),
+        (lambda mask: (torch.func.grad(lambda x: tercet.nearest(x, x_mask=mask)[0].sum())(x),), [masks]),
+        (lambda box: (tercet.pdist(x, boxsize=box),), [x[:, 0]]),
+        (lambda rows: (tercet.paired(rows, x[0], metric="seuclidean"),), [x]),
+    ]:
+        each = zip(*map(function, *items), strict=True)
+        assert_close(tuple(torch.vmap(function)(*items)), tuple(map(torch.stack, each)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["cdist(x, y, metric='correlation')", "nearest(x, y, 3).distances", "paired(x[0], y, metric='dot')"],
+)
+def test_a_constant_side_takes_no_memory(extra_mebibytes, call):
+    setup = "import torch; x, y = torch.rand(2, 256, requires_grad=True), torch.rand(100_000, 256)"
+    warm_up = f"(lambda y: tercet.{call}.sum().backward())(y[:9])"
+    assert extra_mebibytes(f"{setup}; {warm_up}", f"tercet.{call}.sum().backward()") < 40
+
+
 def test_a_hessian_is_the_plain_formulas(rng):
     x, y = torch.tensor(rng.random((3, 2))), torch.tensor(rng.random((4, 2)))
     ours = torch.func.hessian(lambda x: tercet.cdist(x, y, 3).sum())(x)
@@ -95,7 +132,7 @@ def test_opcheck():
         for function, *arrays in map(DIFFERENTIABLE.get, ONE_OF_EACH):
             function(*leaves(arrays)).sum().backward()
         sample(torch.rand(3, 4))
-    assert len({operator for operator, _ in calls}) == 10
+    assert len({operator for operator, _ in calls}) == 12
     for operator, arguments in calls:
         is_backward = "backward" in operator.name()
         arguments = [a.detach() if is_backward and torch.is_tensor(a) else a for a in arguments]

@@ -88,6 +88,13 @@ def test_host_arrays_join_the_gpu(gpu, x):
         lambda x: tercet.nearest(x, metric="seuclidean"),
         lambda x: tercet.pdist(x, w=np.ones(600)),
         lambda x: tercet.within(x, x, 1),
+        lambda x: tercet.paired(x, x),
+        lambda x: tercet.cdist(x, x, metric="dot"),
+        lambda x: tercet.pdist(x, metric="correlation"),
+        lambda x: tercet.cdist(x, x, boxsize=1.0),
+        lambda x: tercet.nearest(x, radius=1),
+        lambda x: tercet.nearest(x, x_mask=np.ones(x.shape[0], bool)),
+        lambda x: tercet.nearest(x, x, y_mask=np.ones(x.shape[0], bool)),
         tercet.WeightedSampler,
     ],
 )
