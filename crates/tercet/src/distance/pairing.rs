@@ -41,29 +41,32 @@ pub struct Pairing {
     items: Dims<Strided>,
     /// Those that x's rows, and y's, lie along within an item.
     rows: [Strided; 2],
-    /// Whether that is the same axis, so that row goes with row. Otherwise each goes with all the other side's.
+    /// Whether that is the same axis, so that row goes with row, though a side may repeat one. Otherwise each
+    /// goes with all the other side's.
     pub is_diagonal: bool,
 }
 
 impl Pairing {
-    /// `shape` is the sides' [`paired_shape`], and `results` are the strides of two arrays of that shape.
-    pub fn new(shape: &[usize], sides: [&View; 2], results: [&[isize]; 2]) -> Self {
+    /// `shape` is the sides' [`paired_shape`], and `results` are the strides of two arrays of that shape. An
+    /// item is a matrix only if it has `least_side` rows on each side.
+    pub fn new(shape: &[usize], sides: [&View; 2], results: [&[isize]; 2], least_side: usize) -> Self {
         let [x, y] = sides.map(|side| (&side.shape[..side.ndim() - 1], &side.strides[..]));
         let numbers = [x.0, y.0].map(|rows| c_strides(rows, 1));
         let arrays = [x, y, (x.0, &numbers[0]), (y.0, &numbers[1]), (shape, results[0]), (shape, results[1])];
         let mut items = Batch::new(shape, arrays).axes;
 
-        // The innermost axis that is long enough, else the longest, along which just these sides vary.
-        let choose = |varies: [bool; 2]| {
-            let suits = |axis: &Strided| [0, 1].map(|side| axis.strides[ROW_NUMBERS + side] != 0) == varies;
-            let suited = (0..items.len()).filter(|&index| suits(&items[index]));
+        // The innermost axis that is long enough, else the longest, along which just these sides vary, or any do.
+        let choose = |sides: Option<[bool; 2]>| {
+            let varies = |index: usize| [0, 1].map(|side| items[index].strides[ROW_NUMBERS + side] != 0);
+            let suited = (0..items.len()).filter(|&index| sides.is_none_or(|sides| sides == varies(index)));
             suited.max_by_key(|&index| items[index].len.min(ENOUGH_PAIRS))
         };
-        let [of_x, of_y, of_both] = [[true, false], [false, true], [true, true]].map(choose);
+        let [of_x, of_y, of_any] = [Some([true, false]), Some([false, true]), None].map(choose);
         let axis =
             |index: Option<usize>| index.map_or(Axis { len: 1, strides: [0; 6] }, |index| items[index]);
-        let is_diagonal = axis(of_x).len * axis(of_y).len < axis(of_both).len.min(ENOUGH_PAIRS);
-        let chosen = if is_diagonal { [of_both; 2] } else { [of_x, of_y] };
+        let [down, across, along] = [of_x, of_y, of_any].map(|index| axis(index).len);
+        let is_diagonal = down.min(across) < least_side || down * across < along.min(ENOUGH_PAIRS);
+        let chosen = if is_diagonal { [of_any; 2] } else { [of_x, of_y] };
         let rows = chosen.map(axis);
         items = (0..items.len())
             .filter(|&index| !chosen.contains(&Some(index)))

@@ -9,5 +9,5 @@ mod k_blocks;
 mod pipeline;
 
 pub use self::block::Loader;
-pub use self::blocking::{Method, Plan, even_parts, summed_width};
+pub use self::blocking::{Method, Plan, summed_width};
 pub use self::pipeline::{Engine, Loaded};

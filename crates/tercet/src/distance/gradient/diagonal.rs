@@ -11,15 +11,20 @@ use crate::runtime::array::matrix::Rows;
 use crate::runtime::simd::{MAX_LANES, Real, Vector, dispatch};
 
 pub fn fill<T: Real>(task: &Task<T>, buffers: &mut Buffers<T>, part: &mut Part<T>) -> Result<()> {
-    let (rule, rows) = (task.setting.rule, [task.rows.clone(), task.rows.clone()]);
-    let [x, y] = task.load(rows.clone(), &mut buffers.loaders);
+    let rule = task.setting.rule;
+    let [x, y] = task.load([task.rows.clone(), task.rows.clone()], &mut buffers.loaders);
     let (len, width, upstream) = (x.rows(), x.columns(), task.upstream.slice_columns(task.rows.clone()));
-    // A row's last vector spills into the next row, which is written later. Only a product's sides differ.
-    let plane = (len * width).saturating_add(MAX_LANES);
-    let second = if rule.order == Order::Dot { plane } else { 0 };
+    // A row's last vector spills into the next row, which is written later.
+    let (plane, is_product) = ((len * width).saturating_add(MAX_LANES), rule.order == Order::Dot);
+    // One plane serves both sides, unless their shares differ or one side's are added up.
+    let is_repeated = [0, 1].map(|side| task.row_steps[side] == 0 && task.setting.wanted[side]);
+    let second = if is_product || is_repeated != [false; 2] { plane } else { 0 };
     part.stride = width;
     part.values.reserve(plane.saturating_add(second))?;
-    part.runs.extend(task.runs(rows, [0, second]));
+    part.runs.extend(task.runs(
+        is_repeated.map(|is_repeated| if is_repeated { 0..1 } else { task.rows.clone() }),
+        [0, second],
+    ));
     let (shares, suspects) = (part.values.take(plane + second), &mut buffers.suspects);
 
     let is_largest = rule.order == Order::Norm(f64::INFINITY);
@@ -54,7 +59,22 @@ pub fn fill<T: Real>(task: &Task<T>, buffers: &mut Buffers<T>, part: &mut Part<T
                 .for_each(|(value, &share)| *value = T::of(share));
         }
     }
+    if second > 0 && !is_product {
+        shares.copy_within(..plane, second);
+    }
+    for (first, _) in [0, second].into_iter().zip(is_repeated).filter(|&(_, is_repeated)| is_repeated) {
+        sum_rows(&mut shares[first..][..len * width], width);
+    }
     Ok(())
+}
+
+/// Adds all the rows to the first, half to half, so that nothing drifts.
+fn sum_rows<T: Real>(mut rows: &mut [T], width: usize) {
+    while rows.len() > width {
+        let (kept, added) = rows.split_at_mut((rows.len() / width).div_ceil(2) * width);
+        dispatch!(kept.iter_mut().zip(&*added).for_each(|(sum, &value)| *sum = *sum + value));
+        rows = kept;
+    }
 }
 
 struct Diagonal<'a, T> {

@@ -59,7 +59,7 @@ impl<'a> Pass<'a> {
                 row_numbers,
             });
         }
-        let pairing = Pairing::new(&found.shape, both, [&found.strides, &upstream.strides]);
+        let pairing = Pairing::new(&found.shape, both, [&found.strides, &upstream.strides], TILE_ROWS / 2);
         // SAFETY: the same sides.
         let operands = unsafe { pairing.operands(both) }?;
         let [found, upstream] = [(0, found), (1, upstream)].map(|(index, view)| {
@@ -100,8 +100,11 @@ impl<'a> Pass<'a> {
             let inner = inner.clone().skip(if is_triangle { index } else { 0 });
             inner.map(move |inner| if goes_down { (inner, outer.clone()) } else { (outer.clone(), inner) })
         });
+        // A diagonal's items may share cache lines, so all take their turn on each block.
+        let turns = if self.kind == Kind::Diagonal { items } else { 1 };
+        let blocks = blocks.flat_map(|block| (0..turns).map(move |turn| (turn, block.clone())));
         share_in_order(
-            (0..items).flat_map(|item| blocks.clone().map(move |block| (item, block))),
+            (0..items / turns).flat_map(|item| blocks.clone().map(move |(turn, block)| (item + turn, block))),
             cycles,
             |buffers: &mut Buffers<T>, (item, (rows, columns)), part: &mut Part<T>| {
                 let ([found, upstream, x_row, y_row], (x, y)) =

@@ -18,7 +18,7 @@ use crate::{Result, View, ViewMut};
 
 /// Writes every element of `out`, which has the result's shape and isn't empty.
 pub fn fill(parameters: &Parameters, mode: ComputeMode, sides: [&View; 2], out: ViewMut) -> Result<()> {
-    let pairing = Pairing::new(&out.layout.shape, sides, [&out.layout.strides; 2]);
+    let pairing = Pairing::new(&out.layout.shape, sides, [&out.layout.strides; 2], 1);
     // SAFETY: the same sides.
     let mut operands = unsafe { pairing.operands(sides) }?;
     let sample = if parameters.are_estimated() {

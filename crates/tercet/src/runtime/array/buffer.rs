@@ -55,6 +55,15 @@ pub fn zeros<T: Real>(shape: &[usize]) -> Result<Vec<T>> {
     Ok(unsafe { assume_init(values) })
 }
 
+/// Zeros that cost nothing until they are touched, so that several threads can do that.
+pub fn lazy_zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    #[allow(unused_mut, reason = "only Linux takes advice")]
+    let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| refusal(&[len], size_of::<T>()))?;
+    #[cfg(target_os = "linux")]
+    ask_for_huge_pages(&mut values);
+    Ok(values)
+}
+
 /// Values in C order as an array of the caller's type, in the same memory if that is no wider.
 pub fn rounded_array<T: Real, O: Float>(values: Vec<T>, shape: &[usize]) -> ArrayD<O> {
     let values = values.into_iter().map(|value| O::rounded_from(value.wide())).collect();
@@ -94,6 +103,22 @@ pub fn resize<T: Copy + Default>(values: &mut Vec<T>, len: usize) -> Result<()> 
     Ok(())
 }
 
+/// Collects at most `len` values. Fails where `Vec` would abort.
+pub fn collect<T>(len: usize, values: impl Iterator<Item = T>) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    reserve(&mut all, len)?;
+    values.for_each(|value| all.push(value));
+    Ok(all)
+}
+
+/// Makes room for `more` values. Unwinds where `Vec` would abort.
+#[inline]
+pub fn grow<T>(values: &mut Vec<T>, more: usize) {
+    if values.try_reserve(more).is_err() {
+        unwind_with(refusal(&[values.len().saturating_add(more)], size_of::<T>()));
+    }
+}
+
 /// Reusable working memory that starts on a cache line.
 #[derive(Debug, Default)]
 pub struct Scratch<T> {
@@ -126,6 +151,11 @@ impl<T: Copy + Default> Scratch<T> {
     #[inline]
     pub fn get(&self) -> &[T] {
         &self.values[self.start..]
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self) -> &mut [T] {
+        &mut self.values[self.start..]
     }
 
     #[cold]
