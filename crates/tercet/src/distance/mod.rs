@@ -1,6 +1,7 @@
 //! Pairwise distances and exact search. Each file or folder uses only those before it in this order:
-//! `tuning`, `operands`, `kernel`, `metrics`, `options`, `parameters`, `call`, `engine`; then side by side
-//! `pairwise`, `search` and `gradient`, each of which adds its methods to [`Distances`]; then `index` and `cuda`.
+//! `tuning`, `operands`, `pairing`, `kernel`, `metrics`, `options`, `parameters`, `call`, `engine`; then side
+//! by side `pairwise`, `search` and `gradient`, each of which adds its methods to [`Distances`]; then `index` and
+//! `cuda`.
 
 mod call;
 #[cfg(feature = "cuda")]
@@ -12,6 +13,7 @@ mod kernel;
 mod metrics;
 mod operands;
 mod options;
+mod pairing;
 mod pairwise;
 mod parameters;
 mod search;
