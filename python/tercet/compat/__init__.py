@@ -1,1 +1,1 @@
-"""tercet under its peers' signatures. Import the module that you need: `scipy`, `torch` or `matlab`."""
+"""tercet under its peers' signatures. Import one of `scipy`, `sklearn`, `torch` or `matlab`."""
