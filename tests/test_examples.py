@@ -1,5 +1,9 @@
+import json
 import runpy
 from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -25,3 +29,21 @@ def test_decoding():
 def test_energy(capsys):
     runpy.run_path(str(EXAMPLES / "energy.py"), run_name="__main__")
     assert capsys.readouterr().out == "drop: 40.0 kWh\nbridge: 46.0 kWh\nby noon: 22.0 kWh\n"
+
+
+def test_registration(capsys):
+    runpy.run_path(str(EXAMPLES / "registration.py"), run_name="__main__")
+    assert capsys.readouterr().out == "turned by 12°, shifted by [0.3 0.2 0.1]\n"
+
+
+def test_semantic_search(tmp_path, capsys):
+    angles = {"Ġriver": 0, "ĠRiver": 1, "iver": 2, "Ġstream": 30, "Ġlake": 60, "Ġdesk": 120}
+    embeddings = np.exp(1j * np.radians([*angles.values()])).view(float).reshape(-1, 2)
+    save_file({"transformer.wte.weight": embeddings}, tmp_path / "model.safetensors")
+    (tmp_path / "vocab.json").write_text(json.dumps({token: row for row, token in enumerate(angles)}))
+    main = runpy.run_path(str(EXAMPLES / "semantic_search.py"))["main"]
+    main(tmp_path, tmp_path / "index", ["river"], k=2)
+    (tmp_path / "model.safetensors").unlink()  # the saved index is enough now
+    main(tmp_path, tmp_path / "index", ["desk", "sea"], k=1)
+    lines = ["river: stream 0.87, lake 0.50", "desk: lake 0.50", "sea: not among the model's tokens"]
+    assert capsys.readouterr().out.splitlines() == lines
