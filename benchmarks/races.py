@@ -9,10 +9,12 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from workloads import RACES
+import searches
+import workloads
 
 import tercet
 
+RACES = workloads.RACES | searches.RACES
 ROUNDS = 3
 
 

@@ -83,14 +83,11 @@ def condensed(rows: int, width: int) -> Calls:
 def nearest(queries: int, rows: int, width: int, k: int) -> Calls:
     x, y = normal(queries, width), normal(rows, width)
     brute = sklearn.neighbors.NearestNeighbors(algorithm="brute").fit(y)
-    calls = {
+    return {
         "tercet": partial(tercet.nearest, x, y, k),
         "faiss": partial(faiss.knn, x, y, k),
         "scikit-learn": partial(brute.kneighbors, x, k),
     }
-    if width < 10:
-        calls["SciPy's k-d tree"] = lambda: scipy.spatial.KDTree(y).query(x, k, workers=-1)
-    return calls
 
 
 def within(rows: int, width: int, radius: float) -> Calls:
@@ -199,7 +196,6 @@ RACES: dict[str, Callable[[], Calls]] = {
     "pdist 3000 × 128, float64": partial(condensed, 3000, 128),
     "nearest 1000 in 100,000 × 128, k=10": partial(nearest, 1000, 100_000, 128, 10),
     "nearest 100,000 in 256 × 32, k=1": partial(nearest, 100_000, 256, 32, 1),
-    "nearest 10,000 in 20,000 × 3, k=16": partial(nearest, 10_000, 20_000, 3, 16),
     "within 10,000 × 10,000 × 16": partial(within, 10_000, 16, 2.5),
     "cdist 32 × 32 × 16, on tensors": small_tensors,
     **{
