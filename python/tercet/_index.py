@@ -25,7 +25,7 @@ _NO_GRADIENT = (
     "an Index's distances have no gradient; "
     "for the same ones with a gradient, use tercet.paired(x[..., None, :], index.rows(indices))"
 )
-# A named tuple's own constructor would add a fifth to the search of one query.
+# A named tuple's own constructor is Python code, which the search of one query would notice.
 _named = tuple.__new__
 
 
@@ -33,8 +33,8 @@ class Index:
     """A copy of the rows `y`, `(R, M)`, kept for many exact searches. Rows can be added and removed.
 
     It gives bit for bit what `nearest` and `within` give for the same rows with the removed ones masked. The
-    options are theirs, but a default `V` or `VI` is estimated once, from `y`. Any number of threads may search
-    while one makes changes. It pickles and copies.
+    options are theirs, but a default `V` or `VI` is estimated once, from `y`. Any number of threads may
+    search while one makes changes. It pickles and copies.
 
     >>> index = Index([[0, 0], [3, 4]])
     >>> index.add([[3, 3], [9, 9]])
@@ -78,8 +78,8 @@ class Index:
     ) -> Nearest:
         """The `k` rows closest to each row of `x`, `(..., M)`, as distances and row numbers, `(..., k)`.
 
-        `k` may exceed the index's length: a slot with no neighbour has the number -1. The options are those of
-        `tercet.nearest`, and `y_mask` has an entry for every row number that has been given out.
+        `k` may exceed the index's length: a slot with no neighbour has the number -1. The options are those
+        of `tercet.nearest`, and `y_mask` has an entry for every row number that has been given out.
 
         >>> Index([[0], [3], [5]]).nearest([[4]], 3, y_mask=[True, False, True])
         Nearest(distances=array([[ 1.,  4., inf]]), indices=array([[ 2,  0, -1]]))
@@ -187,7 +187,7 @@ class Index:
         return _with_values(read, numbers=numbers)
 
     def save(self, path: str | bytes | os.PathLike[Any]) -> None:
-        """Writes the remaining rows, their numbers and the options. It replaces the file whole or not at all."""
+        """Replaces the file, whole or not at all, with the remaining rows, their numbers and the options."""
         self._kept.save(_path(path))
 
     @classmethod
@@ -207,7 +207,7 @@ class Index:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The type that the rows are kept in. For bfloat16 it is that of `ml_dtypes`, if that is installed."""
+        """The type that the rows are kept in. bfloat16 is that of `ml_dtypes`, if it is installed."""
         if self._kept.dtype == "bfloat16":
             with suppress(ImportError):
                 import ml_dtypes
@@ -258,7 +258,7 @@ class Index:
 
 
 def _with_values(function: Callable[..., Any], **arguments: Any) -> Any:
-    """Calls `function` with the arguments' library, or None, and with NumPy's views in place of its arrays."""
+    """Calls `function` with the arguments' library, or None, and with NumPy's views of its arrays."""
     library = library_of(arguments.values())
     return library.call_outside("an Index", function, arguments) if library else function(None, **arguments)
 

@@ -112,6 +112,36 @@ class Common:
         with pytest.raises((ValueError, OSError, RuntimeError), match=cause):
             self.gradients(loss, self.array(np.eye(3, dtype="f4") + 1))
 
+    @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+    def test_an_index_gives_numpys_results(self, rng, dtype):
+        def results(x, y, mask):
+            index = tercet.Index(y, metric="cosine")
+            added, found = index.add(x), index.nearest(x, 3, y_mask=mask)
+            index.remove(added)
+            return added, *found, *index.within(x[0], 0.1), index.rows(index.nearest(x).indices)
+
+        arrays = rng.random((7, 4)).astype(dtype), rng.random((30, 4)).astype(dtype), rng.random(37) < 0.5
+        for got, want in zip(results(*map(self.array, arrays)), results(*arrays), strict=True):
+            assert_array_equal(self.values(got), want, strict=True)
+
+    def test_an_index_keeps_bfloat16(self):
+        index = tercet.Index(self.bfloat16([[100.0, 0], [1, 1]]))
+        distances, indices = index.nearest(self.bfloat16([[103.0, 4]]))
+        assert_array_equal(self.values(distances), np.array([[5]], "f4"), strict=True)
+        assert index.rows(indices).dtype == self.bfloat16([0.0]).dtype
+        assert index.rows(0).astype(float).tolist() == [100, 0]
+
+    def test_an_index_refuses_a_gradient_only_in_the_backward_pass(self):
+        index, x = tercet.Index(np.array([[0, 0], [9, 9]], "f4")), np.array([[3, 4]], "f4")
+
+        def by_rows(x):
+            assert len(tercet.Index(x)) == 1
+            return tercet.paired(x[:, None], index.rows(index.nearest(x).indices)).sum()
+
+        assert_allclose(self.values(self.gradients(by_rows, self.array(x))[0]), [[0.6, 0.8]], 1e-6)
+        with pytest.raises((ValueError, OSError, RuntimeError), match="Index's distances have no gradient"):
+            self.gradients(lambda x: index.nearest(x).distances.sum(), self.array(x))
+
     def test_draws_from_weights_that_need_a_gradient(self):
         def loss(w):
             return w[int(tercet.multinomial(w, 1, seed=0)[0])]

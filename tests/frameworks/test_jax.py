@@ -129,3 +129,10 @@ def test_integers_give_the_default_float():
 def test_refusals_under_jit(call, error, cause):
     with pytest.raises(error, match=cause):
         jax.block_until_ready(jax.jit(call)(jnp.eye(3)))
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.vmap, lambda function: jax.jit(jax.grad(function))])
+def test_an_index_cannot_be_traced(transform):
+    index = tercet.Index(np.eye(3))
+    with pytest.raises(ValueError, match="x of an Index can't be compiled"):
+        transform(lambda x: index.nearest(x).distances.sum())(jnp.eye(3))

@@ -239,3 +239,27 @@ def test_the_chamfer_example_learns():
 def test_the_manual():
     results = doctest.testfile(str(ROOT / "docs" / "frameworks.md"), module_relative=False)
     assert results.attempted > 0 == results.failed
+
+
+def test_an_index_under_transformations():
+    index, x = tercet.Index(torch.eye(3)), torch.tensor([[0.0, 3, 0]])
+
+    def distance(x):
+        return index.nearest(2 * x).distances.sum()
+
+    def product(x):
+        return (x * index.rows(index.nearest(x).indices[:, 0])).sum()
+
+    assert torch.func.grad(product)(x).tolist() == [[0, 1, 0]]
+    assert torch.compile(distance, backend="eager")(x) == 5
+    torch.compiler.reset()
+    for call, cause in [
+        (lambda: torch.func.grad(distance)(x), "have no gradient"),
+        (lambda: torch.func.jvp(distance, (x,), (x,)), "have no gradient"),
+        (lambda: torch.vmap(distance)(x), "x of an Index can't be compiled"),
+        (lambda: torch.jit.trace(distance, x), "x of an Index can't be compiled"),
+        (lambda: distance(x.to("meta")), "x of an Index is on meta"),
+        (lambda: torch.compile(distance, fullgraph=True)(x), "can't hold tercet's Index"),
+    ]:
+        with pytest.raises((ValueError, RuntimeError), match=cause):
+            call()

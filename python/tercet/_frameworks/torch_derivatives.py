@@ -13,7 +13,7 @@ from .library import Library
 
 
 class NoGradient(torch.autograd.Function):
-    """Passes on a result that has no derivative with respect to its source, and raises if one is asked for."""
+    """Passes on a result that has no derivative with respect to its source, and refuses to give one."""
 
     generate_vmap_rule = True
 

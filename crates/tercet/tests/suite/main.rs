@@ -9,6 +9,8 @@ mod distance_gradients;
 mod draws;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod index;
+mod index_file;
 mod integral_gradients;
 mod logits;
 mod metrics;

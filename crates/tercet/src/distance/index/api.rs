@@ -135,7 +135,7 @@ impl Index {
     /// # Errors
     /// If a number is unknown, removed or repeated. Then none is removed.
     pub fn remove(&self, numbers: &[usize]) -> Result<()> {
-        operation(|| self.state.remove(numbers, self.own_kernel(&[])?))
+        operation(|| self.state.remove(numbers, || self.own_kernel(&[])))
     }
 
     /// The numbers of the rows that remain, ascending.

@@ -126,7 +126,8 @@ impl State {
         Ok(before.count)
     }
 
-    pub fn remove(&self, numbers: &[usize], kernel: &AnyKernel) -> Result<()> {
+    /// An empty index may have no kernel yet, and be too wide for one.
+    pub fn remove<'k>(&self, numbers: &[usize], kernel: impl Fn() -> Result<&'k AnyKernel>) -> Result<()> {
         let _turn = self.take_turn();
         let before = self.snapshot();
         let mut places = before.find(numbers)?;
@@ -144,7 +145,7 @@ impl State {
                 (places.len() < segment.len && segment.is_hollow_without(places.len())).then(|| {
                     let mut segment = segment.clone();
                     segment.remove(places.iter().map(|&(_, row)| row));
-                    segment.compacted(self.width, self.element, kernel)
+                    segment.compacted(self.width, self.element, kernel()?)
                 });
             changes.push((places, compacted.transpose()?));
         }
