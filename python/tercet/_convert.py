@@ -1,15 +1,19 @@
 """Turns what users pass into what the native module reads. Each native function is handed this module."""
 
 import numbers
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._carriers import rectangular, unmasked
+
 # NumPy has no such type, and the native module takes this record for it.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)], align=True)
 _HAS_NO_TYPE = (list, tuple, range, int, float, complex)
+# float64 holds every integer up to this.
+MAX_EXACT = 2.0**53
+_RUN = 1 << 18
 
 
 def as_array(value: Any, argument: str) -> tuple[NDArray[Any], bool]:
@@ -18,17 +22,27 @@ def as_array(value: Any, argument: str) -> tuple[NDArray[Any], bool]:
         raise TypeError(f"{argument} must hold numbers, not None")
     if hasattr(type(value), "tocsr") or hasattr(type(value), "todense"):
         raise TypeError(f"{argument} must be a dense array, not {type(value).__name__}, which is sparse")
-    refuse_masked(value, argument)
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{argument} must be rectangular: {error}") from None
     has_own_type = not isinstance(value, _HAS_NO_TYPE) or isinstance(value, np.generic)
-    if not has_own_type and array.dtype == float and array.max(initial=0) >= 2.0**63:
-        array = np.array(value, object)  # NumPy makes floats of integers on both sides of 2**63
+    value = unmasked(value, argument)
+    array = rectangular(value, argument)
+    if not has_own_type and array.dtype == float and MAX_EXACT <= np.abs(array).max(initial=0) <= 2.0**64:
+        array = np.array(value, object)  # NumPy makes floats of signed and unsigned integers together
     if array.dtype == object:
         array = _from_objects(array, argument)
-    return np.require(array, _native_type(array.dtype, argument), "A"), has_own_type
+    dtype = _native_type(array.dtype, argument)
+    return array if array.dtype == dtype and array.flags.aligned else copied(array, dtype), has_own_type
+
+
+def copied(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """A copy in the same order of memory, made in short runs so that Ctrl-C can stop it."""
+    if array.size <= _RUN:
+        return array.astype(dtype)
+    copy = np.empty_like(array, dtype)
+    flags: Any = ["external_loop", "buffered"], [["readonly"], ["writeonly"]]
+    with np.nditer([array, copy], *flags, buffersize=_RUN) as pairs:
+        for run, place in pairs:
+            place[...] = run
+    return copy
 
 
 def widened(array: NDArray[Any]) -> NDArray[Any]:
@@ -36,29 +50,6 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype != BFLOAT16:
         return array
     return np.asarray(array.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
-
-
-def refuse_masked(value: Any, argument: str) -> None:
-    if _has_masked_entry(value):
-        raise ValueError(f"{argument} has masked entries; fill them or leave them out first")
-
-
-def _has_masked_entry(value: Any) -> bool:
-    masked = sys.modules.get("numpy.ma")  # slow to import, and nothing is masked without it
-    if masked is None:
-        return False
-    if isinstance(value, list | tuple):  # numpy.asarray would drop the masks of its rows
-        return bool(value) and not np.isscalar(value[0]) and any(map(_has_masked_entry, value))
-    return isinstance(value, masked.MaskedArray) and is_any_set(value.mask)
-
-
-def is_any_set(mask: NDArray[Any]) -> bool:
-    return any(map(np.any, runs(mask)))
-
-
-def runs(array: NDArray[Any]) -> Any:
-    """The values in short runs, so that Ctrl-C can stop a scan."""
-    return np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], buffersize=1 << 18)
 
 
 def _native_type(dtype: np.dtype[Any], argument: str) -> np.dtype[Any]:
@@ -75,6 +66,8 @@ def _native_type(dtype: np.dtype[Any], argument: str) -> np.dtype[Any]:
 def _from_objects(array: NDArray[np.object_], argument: str) -> NDArray[Any]:
     """NumPy alone would parse text, and refuse pandas's NA."""
     kinds = set(map(type, array.flat))
+    if array.ndim == 1 and any(issubclass(kind, np.ndarray | list | tuple) for kind in kinds):
+        return _from_vectors(array, argument)
     missing = {kind for kind in kinds if kind.__name__ in ("NoneType", "NAType")}
     for kind in kinds - missing:
         if not issubclass(kind, numbers.Number | np.bool_) or issubclass(kind, np.timedelta64):
@@ -82,6 +75,7 @@ def _from_objects(array: NDArray[np.object_], argument: str) -> NDArray[Any]:
     if missing:
         array = np.where(np.vectorize(lambda item: type(item) in missing)(array), np.nan, array)
     elif all(issubclass(kind, numbers.Integral) for kind in kinds):
+        array = np.asarray(np.frompyfunc(int, 1, 1)(array), object)  # NumPy 1 compares its own as floats
         low, high = array.min(initial=0), array.max(initial=0)
         for exact in map(np.iinfo, (np.int64, np.uint64)):
             if exact.min <= low and high <= exact.max:
@@ -91,6 +85,24 @@ def _from_objects(array: NDArray[np.object_], argument: str) -> NDArray[Any]:
         return array.astype(complex if is_complex else float)
     except OverflowError:
         raise ValueError(f"{argument} holds a number too large for float64") from None
+
+
+def _from_vectors(column: NDArray[np.object_], argument: str) -> NDArray[Any]:
+    lengths = [
+        len(vector) if isinstance(vector, list | tuple) or np.ndim(vector) else None for vector in column
+    ]
+    if len(set(lengths)) > 1:
+        row = next(row for row, length in enumerate(lengths) if length != lengths[0])
+        first, other = (
+            "no vector" if length is None else f"{length} values" for length in (lengths[0], lengths[row])
+        )
+        raise ValueError(f"{argument} must be rectangular, but row 0 has {first} and row {row} has {other}")
+    # Arrow's lists of lists are columns themselves.
+    rows = [
+        _from_objects(row, argument) if getattr(row, "dtype", None) == np.dtype(object) else row
+        for row in column
+    ]
+    return as_array(rows, argument)[0]
 
 
 def as_number(value: Any, argument: str) -> tuple[complex, bool]:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ._convert import as_array, refuse_masked, widened
+from ._carriers import unmasked
+from ._convert import as_array, widened
 
 _LIMIT = 2**64
 
@@ -32,6 +33,7 @@ def seed_bits(seed: Any) -> Any:
         return int.from_bytes(seed.bytes(8), "little")
     if isinstance(seed, getattr(sys.modules.get("torch"), "Generator", ())):
         return int(torch_bits(sys.modules["torch"], seed).item()) % _LIMIT
+    seed = unmasked(seed, "seed") if isinstance(seed, np.ndarray) else seed
     if not hasattr(seed, "__index__"):
         raise TypeError(f"seed must be an integer, a generator or None, not {type(seed).__name__}")
     return seed
@@ -41,8 +43,7 @@ def reals(value: Any, argument: str, off: float, rows: tuple[int, ...]) -> Any:
     if value is None or type(value) is float:
         return off if value is None else value
     if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
-        refuse_masked(value, argument)
-        items = np.array(value, object)
+        items = np.array(unmasked(value, argument), object)
         value = np.where(items == np.array(None), off, items)
     array = widened(as_array(value, argument)[0])
     if array.dtype.kind == "c":
@@ -53,9 +54,11 @@ def reals(value: Any, argument: str, off: float, rows: tuple[int, ...]) -> Any:
 def integers(value: Any, argument: str, rows: tuple[int, ...]) -> Any:
     if type(value) is int and 0 <= value < _LIMIT:
         return value
-    if type(value) is np.ndarray and value.ndim and value.dtype.kind in "iu" and value.min(initial=0) >= 0:
-        return _fitted(value.astype(np.uint64), argument, rows)
-    refuse_masked(value, argument)
+    value = unmasked(value, argument)
+    if type(value) is np.ndarray and value.ndim and value.dtype.kind in "iu":
+        value = np.maximum(value, 0) if argument == "top_k" else value
+        if value.min(initial=0) >= 0:
+            return _fitted(value.astype(np.uint64), argument, rows)
     # NumPy would make floats of a list with both small and large seeds.
     items = np.array(value, dtype=object)
     if items.ndim == 0:

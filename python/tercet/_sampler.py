@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from . import _convert, _native
-from ._convert import as_array, widened
+from ._convert import as_array, copied, widened
 from ._frameworks import Array, ArrayLike, library_named, library_of
 from ._frameworks.library import Library
 from ._operators import OPERATORS
@@ -53,7 +53,7 @@ class WeightedSampler:
         array = widened(as_array(_to_numpy(library, weights, "weights"), "weights")[0])
         if array.dtype.kind == "c":
             raise TypeError(f"weights must be real, not {array.dtype}")
-        self._weights = array.astype("<f4" if np.can_cast(array.dtype, "f4") else "<f8", order="C")
+        self._weights = copied(array, "<f4" if np.can_cast(array.dtype, "f4") else "<f8")
         self._tables = _native.Tables(self._weights, _convert)
 
     def sample(self, num_samples: SupportsIndex, seed: Any = None, *, step: SupportsIndex = 0) -> Array:

@@ -1,4 +1,4 @@
-"""Time series: takes masks off samples, and turns dates and durations into whole ticks."""
+"""Time series: joins the masks of samples and times, and turns dates and durations into whole ticks."""
 
 import datetime
 import math
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._convert import is_any_set, refuse_masked, runs
+from ._carriers import Mask, runs, unmasked
+from ._origin import from_origin
 
 Unit = tuple[float, float]
 
@@ -23,36 +24,30 @@ _ATTOSECONDS = {
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-def unmask(y: Any, x: Any, dim: Any) -> tuple[Any, Any, NDArray[np.bool_] | None]:
-    """`y` and `x` without their masks, and where either has one, laid out beside `y`."""
-    y_mask, x_mask = (mask_of(value) for value in (y, x))
-    y, x = (value.data if _is_masked_array(value) else value for value in (y, x))
+def joined_mask(y: Any, y_mask: Mask, x_mask: Mask, dim: Any) -> Mask:
+    """Where either `y` or `x` is masked, laid out beside `y`."""
     if x_mask is None or not hasattr(dim, "__index__") or not -np.ndim(y) <= dim < np.ndim(y):
-        return y, x, y_mask
+        return y_mask
+    x_shape = x_mask.shape
     after = np.ndim(y) - 1 - dim % np.ndim(y)
     x_mask = x_mask.reshape(-1, *[1] * after) if x_mask.ndim == 1 else x_mask
     try:
         shape = np.broadcast_shapes(np.shape(y), x_mask.shape)
     except ValueError:
         raise ValueError(
-            f"a masked x must broadcast with y's shape {np.shape(y)}, but has {x.shape}"
+            f"a masked x must broadcast with y's shape {np.shape(y)}, but has {x_shape}"
         ) from None
-    return y, x, np.broadcast_to(x_mask, shape) if y_mask is None else y_mask | x_mask
-
-
-def _is_masked_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and hasattr(value, "mask")
-
-
-def mask_of(value: Any) -> NDArray[np.bool_] | None:
-    return value.mask if _is_masked_array(value) and is_any_set(value.mask) else None
+    return np.broadcast_to(x_mask, shape) if y_mask is None else y_mask | x_mask
 
 
 def as_ticks(value: Any, argument: str, time_unit: Any, mask: Any = None) -> tuple[Any, Unit | None]:
     """Dates or durations as int64, and a tick's length in `time_unit` as a fraction. Numbers pass."""
+    value = unmasked(value, argument)
     times = _as_times(value, argument)
     if times is None and time_unit is None:
-        return value, None
+        return from_origin(value) if argument == "x" else value, None
+    if times is None and np.asarray(value, object if isinstance(value, list | tuple) else None).size == 0:
+        times = np.empty(np.shape(value), "m8[s]")  # no readings have no type
     if times is None:
         raise ValueError(f"time_unit is {time_unit!r}, but {argument} holds no dates or durations")
     if argument == "dx" and times.dtype.kind == "M":
@@ -97,7 +92,6 @@ def _as_times(value: Any, argument: str) -> NDArray[Any] | None:
     first = next((leaf for leaf in _leaves(value) if not _is_missing(leaf)), None)
     if not isinstance(first, _TIMES) and getattr(getattr(first, "dtype", None), "kind", "O") not in "mM":
         return None
-    refuse_masked(value, argument)
     return _join(value, argument)
 
 

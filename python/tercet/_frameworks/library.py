@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._carriers import unmasked
 from .._convert import BFLOAT16, as_array, widened
 from .._operators import OPERATORS, Operator, Options, Spec
 from .._operators.operator import wanted
@@ -189,6 +190,7 @@ class Library(ABC):
         for name, kind in operator.options.items():
             value = options[name]
             if type(value) is not kind and not self.is_symbolic(value, kind):
+                value = value if self.owns(value) else unmasked(value, name)
                 value = value[()] if isinstance(value, np.ndarray) else value
                 if self.owns(value):
                     value = self.constant_option(value, name)

@@ -5,17 +5,19 @@ from functools import partial
 from typing import Any
 
 from .. import _timeseries
+from .._carriers import split_mask
 from .operator import Operator, Options, Part, Spec, Stacking, broadcast, float_type, padded, require
 
 
 def _prepare(library: Any, operands: Sequence[Any], options: Options) -> tuple[Sequence[Any], Options]:
     """Takes masks off, and turns dates into ticks."""
     (y, x, dx, mask, initial), options = operands, options.copy()
-    time_unit, x_mask = options.pop("time_unit"), _timeseries.mask_of(x)
-    if options["rule"].endswith("trapezoid"):
-        y, x, mask = _timeseries.unmask(y, x, options["dim"])
-    elif x_mask is not None:
+    time_unit, takes_masks = options.pop("time_unit"), options["rule"].endswith("trapezoid")
+    y, y_mask = (y, None) if not takes_masks or (library and library.owns(y)) else split_mask(y, "y")
+    x, x_mask = (x, None) if library and library.owns(x) else split_mask(x, "x")
+    if x_mask is not None and not takes_masks:
         raise ValueError("x has masked entries, which only the trapezoidal rules take")
+    mask = _timeseries.joined_mask(y, y_mask, x_mask, options["dim"])
     is_even = x is None and dx is not None
     spacing, argument = (dx, "dx") if is_even else (x, "x")
     if spacing is None or (library and library.owns(spacing)):

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 import tercet
 
-from .._convert import refuse_masked, require_writable
+from .._carriers import unmasked
+from .._convert import as_array, require_writable
 from ._arrays import as_real, require_rows
 
 Doubles = NDArray[np.float64]
@@ -87,8 +88,8 @@ def _options(kwargs: dict[str, Any]) -> dict[str, Any]:
 
 def _rows(value: ArrayLike, argument: str, metric: Metric) -> NDArray[Any]:
     if callable(metric):  # it may compare anything, such as text
-        refuse_masked(value, argument)
-        return np.asarray(value)
+        rows = np.asarray(unmasked(value, argument))
+        return as_array(rows, argument)[0] if rows.dtype == object and rows.ndim == 1 else rows
     array = as_real(value, argument)
     return array if array.dtype.kind in "biu" else array.astype(np.float64, copy=False)
 
@@ -138,8 +139,7 @@ def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> NDArray[
            [1, 0, 4],
            [5, 4, 0]])
     """
-    refuse_masked(X, "X")
-    distances = np.asarray(X)
+    distances = np.asarray(unmasked(X, "X"))
     ranks = {"tomatrix": (1,), "tovector": (2,)}.get(force.lower(), (1, 2))
     if distances.ndim not in ranks:
         expected = " or ".join(f"{rank}-D" for rank in ranks)

@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 import tercet
 
+from .._carriers import split_mask, unmasked
 from .._convert import as_array
+from .._origin import from_origin
 
 
 def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> Any:
@@ -38,6 +40,7 @@ def cumulative_trapezoid(
     >>> cumulative_trapezoid([1, 5, 10], [1, 3, 6], initial=0)
     array([ 0. ,  6. , 28.5])
     """
+    initial = unmasked(initial, "initial")
     if initial is not None and (np.ndim(initial) or initial != 0):
         raise ValueError(f"initial must be None or 0, not {initial!r}; tercet.cumulative_trapezoid takes any")
     samples = _Samples(y, x, dx, axis)
@@ -166,9 +169,9 @@ class _Samples:
 
 def _as_numbers(value: ArrayLike, argument: str) -> NDArray[Any]:
     """Masks stay on, for tercet to honour or refuse."""
-    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
-        return np.ma.array(as_array(value.data, argument)[0], mask=value.mask)
-    return as_array(value, argument)[0]
+    value, mask = split_mask(value, argument)
+    array = as_array(from_origin(value) if argument == "x" else value, argument)[0]
+    return array if mask is None else np.ma.array(array, mask=mask)
 
 
 def _float_type(*arrays: NDArray[Any]) -> np.dtype[Any]:

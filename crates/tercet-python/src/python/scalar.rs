@@ -1,7 +1,8 @@
 //! Scalar arguments, with errors that name them.
 
 use num_complex::Complex64;
-use pyo3::exceptions::PyOverflowError;
+use numpy::PyUntypedArray;
+use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
 
@@ -13,6 +14,12 @@ pub fn integer<'py, T>(argument: &str, value: &Object<'py>) -> PyResult<Option<T
 where
     T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
 {
+    // An array of no dimensions passes for an integer, whatever its mask.
+    if value.is_instance_of::<PyUntypedArray>()
+        && value.getattr("mask").and_then(|mask| mask.is_truthy()).unwrap_or(false)
+    {
+        return Err(PyValueError::new_err(format!("{argument} is masked; it must be an integer")));
+    }
     match value.extract() {
         Ok(integer) if !value.is_instance_of::<PyBool>() => Ok(Some(integer)),
         Err(error) if error.is_instance_of::<PyOverflowError>(value.py()) => Ok(None),

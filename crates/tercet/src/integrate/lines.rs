@@ -6,6 +6,7 @@ use super::problem::Problem;
 use super::steps::Grid;
 use crate::runtime::array::batch::{Axis, Batch};
 use crate::runtime::array::{matrix::Matrix, window::Window};
+use crate::runtime::exec::watch::{checkpoint, paced};
 use crate::{Error, Result, View};
 
 /// What a real problem reads: whole arrays, or a batch of each with a line in each row.
@@ -75,8 +76,11 @@ impl Problem<'_> {
             let are_same = |from, to| parts.iter().all(|&part| grid(part).between(from, to) == 0.0);
             let ends_pair =
                 |sample: usize| sample > 1 && (sample.is_multiple_of(2) || sample + 1 == self.x.samples);
-            if let Some(at) =
-                (1..self.x.samples).find(|&at| are_same(at - 1, at) || ends_pair(at) && are_same(at - 2, at))
+            checkpoint(self.x.samples);
+            if let Some(at) = paced(self.x.samples)
+                .flatten()
+                .skip(1)
+                .find(|&at| are_same(at - 1, at) || ends_pair(at) && are_same(at - 2, at))
             {
                 let row = if self.x.shape.is_empty() { String::new() } else { format!("row {row} ") };
                 let problem =

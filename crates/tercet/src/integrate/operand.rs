@@ -6,6 +6,7 @@ use crate::runtime::array::batch::{Batch, c_strides};
 use crate::runtime::array::buffer;
 use crate::runtime::array::layout::{Dims, Layout};
 use crate::runtime::array::matrix::Matrix;
+use crate::runtime::exec::watch::checkpoint;
 use crate::{ElementType, Result, View};
 
 /// `data` is the first element: of an input on the host by default, which alone can be read; a `*mut u8` of a
@@ -88,6 +89,7 @@ impl<'a> Operand<'a> {
     pub fn mean_of_two<'m>(&self, samples: usize, means: &'m mut Vec<f64>) -> Result<Operand<'m>> {
         buffer::resize(means, self.shape.iter().product())?;
         for (mean, line) in means.iter_mut().zip(self.each_line()) {
+            checkpoint(2);
             *mean = f64::midpoint(line.get(0, 0), line.get(0, 1));
         }
         let (shape, strides) = (self.shape.clone(), c_strides(&self.shape, size_of::<f64>()));

@@ -52,11 +52,25 @@ pub enum Rule {
 }
 
 impl Rule {
-    /// Weights are kept this many times too large, since dividing could round subnormal steps.
-    pub fn divisor(self) -> f64 {
-        if self == Self::Trapezoid { 2.0 } else { 6.0 }
+    /// Weights are kept this many times too large. On even spacing they are then whole multiples of the step,
+    /// and so exact even if it is subnormal.
+    pub const fn divisor(self) -> f64 {
+        if matches!(self, Self::Trapezoid) { 2.0 } else { 12.0 }
+    }
+
+    /// The additions in a row before a compensated one. Each may be off by a rounding of the sum so far, and
+    /// Simpson's rule gives a sample up to 4/3 of the weight that it has in the bound.
+    pub const fn chain(self) -> usize {
+        if matches!(self, Self::Trapezoid) { 64 } else { 32 }
     }
 }
+
+/// The roundings in a row that the bound of `1e-14` allows in `f64`: 90.
+const MAX_ROUNDINGS: usize = (1e-14 / (f64::EPSILON / 2.0)) as usize;
+/// Those that go into an area, or into joining the chains.
+const OTHER_ROUNDINGS: usize = 20;
+const _: () = assert!(Rule::Trapezoid.chain() + OTHER_ROUNDINGS < MAX_ROUNDINGS);
+const _: () = assert!((Rule::Simpson.chain() + OTHER_ROUNDINGS) * 4 / 3 < MAX_ROUNDINGS);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {

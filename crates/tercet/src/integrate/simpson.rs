@@ -10,7 +10,7 @@ use super::steps::{Grid, Steps};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::simd::{Lanes, Real, Simd, dispatch};
 
-/// Six times what three samples count for in each panel of a tile.
+/// Twelve times what three samples count for in each panel of a tile.
 #[derive(Clone, Copy)]
 pub struct Coefficients<'s> {
     pub left: &'s [f64],
@@ -92,18 +92,9 @@ impl<'a> Parabolas<'a> {
         self.saw_repeat |= if let Some(x) = grid.other_x {
             // Exchanging a complex x's parts exchanges the coefficients' parts, so the real one is always wanted.
             let others = &*other.tile(Grid { x, ..grid }, panels, margin + 1);
-            let steps: Vec<_> =
-                steps.iter().zip(others).map(|(&own, &other)| Complex64::new(own, other)).collect();
-            fit(&steps, is_ahead, real, out, |share| share.re)
+            dispatch!(fit::<Complex64>([steps, others], is_ahead, real, out))
         } else {
-            dispatch!(fit(
-                steps,
-                is_ahead,
-                real,
-                out,
-                #[inline(always)]
-                |share| share
-            ))
+            dispatch!(fit::<f64>([steps, steps], is_ahead, real, out))
         };
     }
 }
@@ -115,18 +106,59 @@ fn pitch(len: usize) -> usize {
 
 /// A real or complex width.
 pub trait Step: Num + Copy + From<f64> {
+    /// A real one has no use for the second.
+    fn of_parts(re: f64, im: f64) -> Self;
+    fn real_part(self) -> f64;
+    /// Without a branch, unlike `is_zero`.
+    fn is_none(self) -> bool;
+    fn over(self, divisor: Self) -> Self;
+}
+
+impl Step for f64 {
+    #[inline(always)]
+    fn of_parts(re: f64, _: f64) -> Self {
+        re
+    }
+
+    #[inline(always)]
+    fn real_part(self) -> f64 {
+        self
+    }
+
+    #[inline(always)]
+    fn is_none(self) -> bool {
+        self == 0.0
+    }
+
     #[inline(always)]
     fn over(self, divisor: Self) -> Self {
         self / divisor
     }
 }
 
-impl Step for f64 {}
 impl Step for Complex64 {
-    /// Plain complex division squares the divisor.
+    #[inline(always)]
+    fn of_parts(re: f64, im: f64) -> Self {
+        Self::new(re, im)
+    }
+
+    #[inline(always)]
+    fn real_part(self) -> f64 {
+        self.re
+    }
+
+    #[inline(always)]
+    fn is_none(self) -> bool {
+        (self.re == 0.0) & (self.im == 0.0)
+    }
+
+    /// Complex division squares the divisor, so a power of two first brings that near 1.
+    #[inline(always)]
     fn over(self, divisor: Self) -> Self {
-        let size = divisor.re.abs().max(divisor.im.abs());
-        self.unscale(size) / divisor.unscale(size)
+        let exponent = |part: f64| (part.to_bits() >> 52) & 0x7ff;
+        let scale = f64::from_bits((2046 - exponent(divisor.re).max(exponent(divisor.im)).min(2045)) << 52);
+        let divisor = divisor.scale(scale);
+        (self.scale(scale) * divisor.conj()).scale(divisor.norm_sqr().recip())
     }
 }
 
@@ -135,44 +167,48 @@ impl Step for Complex64 {
 pub fn ratios<N: Step>(step: N, partner: N) -> [N; 2] {
     let ratios = [step.over(partner), step.over(step + partner)];
     // A lone panel is a trapezoid, and one of no width has no area.
-    if partner.is_zero() | step.is_zero() { [N::zero(); 2] } else { ratios }
+    if partner.is_none() | step.is_none() { [N::zero(); 2] } else { ratios }
 }
 
 /// For a panel's outer sample, its pair's middle one, and the far one.
 #[inline(always)]
 fn coefficients<N: Step>(step: N, partner: N) -> [N; 3] {
-    let ([ratio, share], three) = (ratios(step, partner), N::from(3.0));
-    [step * (three - share), step * (three + ratio), N::zero() - step * ratio * share]
+    let ([ratio, share], six) = (ratios(step, partner), N::from(6.0));
+    [
+        step * (six - (share + share)),
+        step * (six + (ratio + ratio)),
+        N::zero() - step * ratio * (share + share),
+    ]
 }
 
-/// `steps` has one more panel on each side. Tells whether a `real` panel's pair has a repeated x.
+/// Each part of the `steps` has one more panel on each side. Tells whether a `real` panel's pair has a repeated x.
 #[inline(always)]
 fn fit<N: Step>(
-    steps: &[N],
+    steps: [&[f64]; 2],
     is_ahead: &[f64],
     real: Range<usize>,
     [left, right, far]: [&mut [f64]; 3],
-    part: impl Fn(N) -> f64,
 ) -> bool {
     let len = is_ahead.len();
-    let lines = (steps.len() - len) / 2;
-    let (before, own, after) = (&steps[..len], &steps[lines..][..len], &steps[2 * lines..][..len]);
+    let lines = (steps[0].len() - len) / 2;
+    let from = |start: usize| (&steps[0][start..][..len], &steps[1][start..][..len]);
+    let (before, own, after) = (from(0), from(lines), from(2 * lines));
     let (left, right, far, mut has_repeat) = (&mut left[..len], &mut right[..len], &mut far[..len], false);
     for index in 0..len {
-        let (step, is_ahead, (before, after)) =
-            (own[index], is_ahead[index] != 0.0, (before[index], after[index]));
+        let at = |(re, im): (&[f64], &[f64])| N::of_parts(re[index], im[index]);
+        let (step, is_ahead, (before, after)) = (at(own), is_ahead[index] != 0.0, (at(before), at(after)));
         let partner = if is_ahead { after } else { before };
         let [outer, middle, third] = coefficients(step, partner);
-        let (outer, middle) = (part(outer), part(middle));
+        let (outer, middle) = (outer.real_part(), middle.real_part());
         (left[index], right[index]) = if is_ahead { (outer, middle) } else { (middle, outer) };
-        far[index] = part(third);
+        far[index] = third.real_part();
         has_repeat |=
-            (step.is_zero() | (step + partner).is_zero()) & (real.start <= index) & (index < real.end);
+            (step.is_none() | (step + partner).is_none()) & (real.start <= index) & (index < real.end);
     }
     has_repeat
 }
 
-/// Six times the area of some whole pairs of panels, and of a last panel that is left over, straight from
+/// Twelve times the area of some whole pairs of panels, and of a last panel that is left over, straight from
 /// a line's memory. It isn't finite if x repeats.
 #[inline(always)]
 pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], panels: Range<usize>) -> f64 {
@@ -208,5 +244,5 @@ pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], panels: Range<usize>) -> f64 {
             .mul_add(one + one - ratio, is_ahead.select(right, left) * (one + ratio));
         sums = pair.mul_add(heights, sums) | pair.eq(Lanes::zero());
     }
-    S::sum_sixteen(sums) + edges
+    2.0 * S::sum_sixteen(sums) + edges
 }

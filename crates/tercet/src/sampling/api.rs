@@ -1,16 +1,23 @@
 //! The public draws on the CPU: each checks its arguments, and picks the type that its kernels read.
 
+use std::mem::MaybeUninit;
+
 use ndarray::ArrayD;
 
-use super::logits::options::{PerRow, SampleLogits, Values};
+use super::logits::across_rows::AcrossRows;
+use super::logits::options::{PerRow, SampleLogits};
 use super::logits::token::TokenSampler;
 use super::multinomial::job::{Index, Job, require_room};
 use super::multinomial::{options::Multinomial, sampler::WeightedSampler};
 use super::multinomial::{with_replacement, without_replacement};
 use super::philox::{Purpose, Stream, seed_or_fresh};
-use super::rows::Input;
-use crate::runtime::array::buffer;
-use crate::runtime::exec::{operation, threads::try_share};
+use super::rows::{Group, Input, LANES, Row, TILE};
+use super::tuning::MAX_ACTIONS;
+use crate::runtime::array::buffer::{self, Scratch};
+use crate::runtime::exec::{
+    operation,
+    threads::{ranges, try_share},
+};
 use crate::runtime::simd::Real;
 use crate::{Error, Result, View};
 
@@ -42,7 +49,7 @@ impl Multinomial {
         shape.push(self.num_samples);
         let stream = Stream::new(seed_or_fresh(self.seed)?, self.step, Purpose::WithReplacement);
         let mut out = buffer::uninit::<I>(&shape)?;
-        sampler.fill(stream, self.first_row, self.num_samples, &mut out);
+        sampler.fill(stream, self.first_row, self.num_samples, &mut out)?;
         // SAFETY: every row's draws are written.
         Ok(unsafe { buffer::into_array(out, &shape) })
     }
@@ -137,21 +144,30 @@ impl SampleLogits<'_> {
 
     fn draw_as<T: Real>(&self, input: &Input, seed: PerRow<u64>) -> Result<ArrayD<usize>> {
         let mut out = buffer::uninit(input.leading_shape())?;
-        let row_cycles = 600.0 + 1.5 * input.categories as f64;
-        let task_rows = input.tasks(row_cycles).0;
+        let is_across = input.rows() >= LANES / 2 && (1..=MAX_ACTIONS).contains(&input.categories);
+        let row_cycles = if is_across {
+            30.0 + 3.0 * input.categories as f64
+        } else {
+            600.0 + 1.5 * input.categories as f64
+        };
+        let task_rows = input.tasks(row_cycles).0.next_multiple_of(if is_across { TILE } else { 1 });
         let cycles = out.len() as f64 * row_cycles;
-        let tasks = out.chunks_mut(task_rows).enumerate();
-        try_share(tasks, cycles, |sampler: &mut TokenSampler<T>, (task, out)| {
-            for (row, out) in (task * task_rows..).zip(out) {
-                let stream = Stream::new(seed.get(row), self.step.get(row), Purpose::Logits);
-                let number = match seed.0 {
-                    Values::All(_) => self.first_row.wrapping_add(row as u64),
-                    Values::Each(_) => 0,
-                };
-                let filters = self.filters(row);
-                out.write(sampler.draw(input.row(row), filters, |round| stream.bits(number, round))?);
+        let tasks = ranges(input.rows(), task_rows).zip(out.chunks_mut(task_rows));
+        try_share(tasks, cycles, |state: &mut (TokenSampler<T>, AcrossRows, Scratch<T>), (rows, out)| {
+            let (sampler, across, copy) = state;
+            let mut one_row = |row: Row, out: &mut [MaybeUninit<usize>]| {
+                let stream = Stream::new(seed.get(row.index), self.step.get(row.index), Purpose::Logits);
+                let number = self.row_number(seed, row.index);
+                out[0].write(sampler.draw(row, self.filters(row.index), |round| stream.bits(number, round))?);
+                Ok(())
+            };
+            if is_across {
+                let draw =
+                    |logits: Group<T>, out: &mut _| across.draw(logits, input.categories, self, seed, out);
+                input.each_group(rows, (out, 1), copy, draw, one_row)
+            } else {
+                input.each_row(rows.clone(), copy, |row| one_row(row, &mut out[row.index - rows.start..]))
             }
-            Ok(())
         })?;
         // SAFETY: on success, every row's token is written.
         Ok(unsafe { buffer::into_array(out, input.leading_shape()) })

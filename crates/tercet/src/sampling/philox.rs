@@ -7,7 +7,7 @@ use crate::{Error, Result};
 // The published constants. Every draw depends on them.
 const ROUNDS: usize = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
-const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
+const KEY_STEPS: [u64; 2] = [0x9e37_79b9, 0xbb67_ae85];
 /// [`Stream::fill`] gives a multiple of this many numbers.
 pub const BATCH: usize = 2 * MAX_LANES;
 
@@ -23,6 +23,29 @@ pub fn seed_or_fresh(seed: Option<u64>) -> Result<u64> {
     seed.map_or_else(|| getrandom::u64().map_err(|error| Error::Entropy(error.to_string())), Ok)
 }
 
+/// A [`Stream`] in each lane. Lanes hold the bits of `u64`s.
+#[derive(Clone, Copy)]
+pub struct Streams<W> {
+    key: W,
+    row_mask: W,
+}
+
+impl<W: Words> Streams<W> {
+    #[inline(always)]
+    pub fn new(seeds: W, steps: W, purpose: Purpose) -> Self {
+        let (key, row_mask) = philox(seeds, steps, W::with_bits(purpose as u64));
+        Self { key, row_mask }
+    }
+
+    /// Numbers `2 * pair` and `2 * pair + 1` of a row.
+    #[inline(always)]
+    pub fn pair(self, row: W, pair: W) -> (W, W) {
+        let (even, odd) = philox(self.key, pair, row ^ self.row_mask);
+        let one = W::of(1.0);
+        ((even.shift_right(12) | one) - one, (odd.shift_right(12) | one) - one)
+    }
+}
+
 /// For each row, an endless sequence of multiples of 2^-52 in [0, 1).
 #[derive(Clone, Copy)]
 pub struct Stream {
@@ -33,16 +56,14 @@ pub struct Stream {
 impl Stream {
     pub fn new(seed: u64, step: u64, purpose: Purpose) -> Self {
         let word = <Baseline as Simd>::F64::with_bits;
-        let (key, row_mask) = philox(seed, word(step), word(purpose as u64));
+        let Streams { key, row_mask } = Streams::new(word(seed), word(step), purpose);
         Self { key: key.first().to_bits(), row_mask: row_mask.first().to_bits() }
     }
 
-    /// Numbers `2 * pair` and `2 * pair + 1` of a row. Each lane holds the bits of a `u64`.
+    /// [`Streams::pair`], with this stream in every lane.
     #[inline(always)]
     pub fn pair<W: Words>(self, row: W, pair: W) -> (W, W) {
-        let (even, odd) = philox(self.key, pair, row ^ W::with_bits(self.row_mask));
-        let one = W::of(1.0);
-        ((even.shift_right(12) | one) - one, (odd.shift_right(12) | one) - one)
+        Streams { key: W::with_bits(self.key), row_mask: W::with_bits(self.row_mask) }.pair(row, pair)
     }
 
     /// A row's number `index`, times 2^52.
@@ -88,20 +109,20 @@ pub fn counting<W: Words>(first: u64) -> W {
 
 /// The key, the counter and the result are pairs of 32-bit words, the first of each in the low half.
 #[inline(always)]
-fn philox<W: Words>(key: u64, low: W, high: W) -> (W, W) {
+fn philox<W: Words>(key: W, low: W, high: W) -> (W, W) {
     // Only the low half of each lane counts until the end, so the high half is never cleared.
     let mut words = [low, low.shift_right(32), high, high.shift_right(32)];
-    let mut key = [key as u32, (key >> 32) as u32];
+    let mut key = [key, key.shift_right(32)];
     for _ in 0..ROUNDS {
         let first = words[0].mul_low_halves(W::with_bits(MULTIPLIERS[0]));
         let second = words[2].mul_low_halves(W::with_bits(MULTIPLIERS[1]));
         words = [
-            second.shift_right(32) ^ (words[1] ^ W::with_bits(key[0].into())),
+            second.shift_right(32) ^ (words[1] ^ key[0]),
             second,
-            first.shift_right(32) ^ (words[3] ^ W::with_bits(key[1].into())),
+            first.shift_right(32) ^ (words[3] ^ key[1]),
             first,
         ];
-        key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
+        key = [key[0].add_words(W::with_bits(KEY_STEPS[0])), key[1].add_words(W::with_bits(KEY_STEPS[1]))];
     }
     let half = W::with_bits(u32::MAX.into());
     (words[0] & half | words[1].shift_left(32), words[2] & half | words[3].shift_left(32))

@@ -2,12 +2,22 @@
 
 use std::ops::Range;
 
-use super::tuning::TASK_CYCLES;
-use crate::runtime::array::{batch::Batch, buffer::Scratch, layout::Layout, matrix::Matrix};
+use super::tuning::{TASK_CYCLES, band};
+use crate::runtime::array::{
+    batch::Batch,
+    buffer::Scratch,
+    layout::Layout,
+    matrix::{Matrix, Rows},
+};
 use crate::runtime::exec::threads::{allowed, ranges};
-use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::Real;
+use crate::runtime::exec::watch::{checkpoint, paced};
+use crate::runtime::simd::{CACHE_LINE, Real, Simd, set_bits};
 use crate::{Error, Result, View};
+
+/// Short rows are drawn this many at once, one in each lane.
+pub const LANES: usize = 16;
+/// They are transposed this many at a time: one for each bit of a mask.
+pub const TILE: usize = u64::BITS as usize;
 
 /// Checks an input, and gives the length of its rows and its leading dimensions.
 #[inline]
@@ -61,15 +71,112 @@ impl<'a> Input<'a> {
         Row { values: self.run(index..index + 1), index, argument: self.argument }
     }
 
+    /// Whether neighbouring rows lie closer than a row's neighbouring values, as in Fortran order.
+    pub fn is_interleaved(&self) -> bool {
+        let stride = self.view.strides[self.view.ndim() - 1].unsigned_abs();
+        self.batch.axes.last().is_some_and(|axis| (1..stride).contains(&axis.strides[0].unsigned_abs()))
+    }
+
+    /// How many rows [`Self::each_row`] copies at a time. One means no copy.
+    fn band_rows(&self) -> usize {
+        if !self.is_interleaved() {
+            return 1;
+        }
+        let row_bytes = self.categories.saturating_mul(if self.fits_f32() { 4 } else { 8 }).max(1);
+        let rows = (band::BYTES / row_bytes + 1).next_multiple_of(band::MIN_ROWS);
+        rows.min(band::MAX_BYTES / row_bytes).min(self.rows().div_ceil(allowed())).max(1)
+    }
+
+    /// Visits `rows` in order. Interleaved ones are copied in bands, since each alone would read all their memory.
+    #[inline]
+    pub fn each_row<T: Real>(
+        &self,
+        mut rows: Range<usize>,
+        band: &mut Scratch<T>,
+        mut visit: impl FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
+        let band_rows = self.band_rows();
+        while !rows.is_empty() {
+            let mut run = self
+                .run(rows.start..if band_rows > 1 { rows.end.min(rows.start + band_rows) } else { rows.end });
+            if band_rows > 1 {
+                run = copied(run, band).matrix();
+            }
+            for (own, index) in (0..run.rows()).zip(&mut rows) {
+                visit(Row { values: run.row(own), index, argument: self.argument })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands `draw` the short `rows`, a [`Group`] at a time, with their `count` places each in `out`. It gives a bit
+    /// for each row that it can't draw, and those go to `one_row`, in order.
+    #[inline]
+    pub fn each_group<T: Real, O>(
+        &self,
+        mut rows: Range<usize>,
+        (mut out, count): (&mut [O], usize),
+        tile: &mut Scratch<T>,
+        mut draw: impl FnMut(Group<T>, &mut [O]) -> u64,
+        mut one_row: impl FnMut(Row, &mut [O]) -> Result<()>,
+    ) -> Result<()> {
+        while !rows.is_empty() {
+            let run = self.run(rows.start..rows.end.min(rows.start + TILE));
+            let (done, rest) = out.split_at_mut(run.rows() * count);
+            let stride = run.rows().next_multiple_of(LANES);
+            let tile = tile.take(run.columns() * stride);
+            run.transposed().copy_to(tile, stride);
+            let mut fallback = 0;
+            for (first, out) in (0..).step_by(LANES).zip(done.chunks_mut(LANES * count)) {
+                fallback |=
+                    draw(Group { values: &tile[first..], stride, first_row: rows.start + first }, out)
+                        << first;
+            }
+            for row in set_bits(fallback & u64::MAX >> (TILE - run.rows())) {
+                one_row(self.row(rows.start + row), &mut done[row * count..][..count])?;
+            }
+            (rows.start, out) = (rows.start + run.rows(), rest);
+        }
+        Ok(())
+    }
+
     /// How many rows make a task, and how much work the threads can share that way. A few long rows are
     /// taken in turn instead, and each is shared.
     pub fn tasks(&self, row_cycles: f64) -> (usize, f64) {
         let (rows, threads) = (self.rows(), allowed());
-        let is_shared_inside = row_cycles > 2e6 && rows < 4 * threads && !rows.is_multiple_of(threads);
+        let is_shared_inside =
+            row_cycles > 2e6 && self.band_rows() == 1 && rows < 4 * threads && !rows.is_multiple_of(threads);
         (
-            (TASK_CYCLES / row_cycles) as usize + 1,
+            ((TASK_CYCLES / row_cycles) as usize + 1).next_multiple_of(self.band_rows()),
             if is_shared_inside { 0.0 } else { rows as f64 * row_cycles },
         )
+    }
+}
+
+/// A contiguous copy of each row. They start in different cache sets, since a transposition writes to all in turn.
+pub fn copied<'s, T: Real>(rows: Matrix, scratch: &'s mut Scratch<T>) -> Rows<'s, T> {
+    let line = CACHE_LINE / size_of::<T>();
+    let stride = (rows.columns().div_ceil(line) | 1) * line;
+    let copy = scratch.take(rows.rows() * stride);
+    checkpoint(copy.len());
+    rows.copy_to(copy, stride);
+    Rows::new(copy, rows.rows(), rows.columns(), stride)
+}
+
+/// Up to [`LANES`] rows, transposed. Lanes past the last row hold leftovers.
+#[derive(Clone, Copy)]
+pub struct Group<'a, T> {
+    values: &'a [T],
+    stride: usize,
+    /// Counted in C order.
+    pub first_row: usize,
+}
+
+impl<T: Real> Group<'_, T> {
+    /// Each row's value for a category.
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, category: usize) -> S::F64x16 {
+        S::load_sixteen(&self.values[category * self.stride..])
     }
 }
 
@@ -99,10 +206,15 @@ impl<'a> Row<'a> {
     where
         'a: 's,
     {
-        if self.values.in_place::<T>().is_none() {
-            scratch.reserve(self.len())?;
+        if let Some(values) = self.values.in_place() {
+            return Ok(values.row(0));
         }
-        Ok(self.read(0..self.len(), scratch))
+        scratch.reserve(self.len())?;
+        let copy = scratch.take(self.len());
+        for part in paced(self.len()) {
+            self.values.slice_columns(part.clone()).copy_to(&mut copy[part.clone()], part.len());
+        }
+        Ok(copy)
     }
 
     /// The first value for which `holds`, and its index.
@@ -116,6 +228,12 @@ impl<'a> Row<'a> {
 
     pub fn error(&self, problem: impl std::fmt::Display) -> Error {
         Error::value(self.argument, format!("row {} {problem}", self.index))
+    }
+
+    /// For passes over a row that disagree, which only a writer on another thread can cause.
+    #[cold]
+    pub fn changed(&self) -> Error {
+        self.error("changed while it was being read")
     }
 
     /// Finds what, if anything, is wrong with a row of weights whose sum looked suspect.

@@ -5,6 +5,23 @@ pub const TASK_CYCLES: f64 = 50_000.0;
 /// The blocks of weights that a thread sums at a time: "multinomial 1 of 128,256".
 pub const TASK_BLOCKS: usize = 64;
 
+/// Rows that lie interleaved: the "Fortran order" races in `benchmarks/awkward.py`.
+pub mod band {
+    /// A band of rows is copied at a time. It should stay in the second cache, but use whole cache lines.
+    pub const BYTES: usize = 1 << 19;
+    pub const MIN_ROWS: usize = 16;
+    pub const MAX_BYTES: usize = 1 << 24;
+    /// The rows whose blocks are summed together, where no copy pays.
+    pub const SUMMED_ROWS: usize = 128;
+    /// Reading a weight on its own costs as much as this many in order.
+    pub const SCATTER_COST: usize = 20;
+}
+
+/// Logits of up to this many tokens are drawn with a row in each lane: the "actions" races in
+/// `benchmarks/awkward.py`. Top-k takes a pass for each token that it keeps, so it has a limit of its own.
+pub const MAX_ACTIONS: usize = 128;
+pub const MAX_TOP_K_WORK: usize = 2048;
+
 /// The guide table: "multinomial 1,000,000 of 1,000,000" and "multinomial 10,000,000 of 1000".
 pub mod table {
     /// The cost of building it, for each category, and of a draw.
@@ -17,6 +34,8 @@ pub mod table {
     pub const MAX_CACHED: usize = 1 << 14;
     /// With this many buckets for each category, few draws pass two thresholds.
     pub const FINE: usize = 6;
+    /// A sampler of more weights, in all its rows, has coarse tables.
+    pub const MAX_FINE_WEIGHTS: usize = 1 << 16;
 }
 
 /// Selecting and sorting keys: "multinomial 1000 of 1,000,000, without replacement".

@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._carriers import has_units, split_mask, warn_of_units, without_units
 from ..._operators import OPERATORS, Operator, Options
 from ..library import Library
 from . import distance, integration, neighbours, sampling
@@ -22,6 +23,17 @@ _GRAPHS = {
     "sample_logits": sampling.sample_logits,
     "integrate": integration.integrate,
 }
+
+
+def _bare(value: Any, argument: str) -> Any:
+    """Without units, of which each task would warn again. A mask that is set stays, to be honoured or refused."""
+    if not isinstance(value, da.Array):
+        bare, mask = split_mask(value, argument)
+        return bare if mask is None else value
+    if not has_units(value._meta):
+        return value
+    warn_of_units(argument)
+    return value.map_blocks(without_units, meta=without_units(value._meta))
 
 
 class Dask(Library):
@@ -51,7 +63,10 @@ class Dask(Library):
                     f"{argument} has unknown chunk sizes, with shape {value.shape}; "
                     "call its compute_chunk_sizes() first"
                 )
-        return self.apply(OPERATORS[name], operands, options)
+        operands = [*map(_bare, operands, OPERATORS[name].operands)]
+        return self.apply(
+            OPERATORS[name], operands, {key: _bare(value, key) for key, value in options.items()}
+        )
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
         if "seed" in operator.operands:

@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 
 from ... import _timeseries
+from ..._carriers import split_mask
 from ..._convert import as_number
 from ..._operators import OPERATORS, Options
 from ..._operators.operator import ShapeMismatch
@@ -87,19 +88,15 @@ def _converted(operands: Sequence[Any], options: Options) -> tuple[Any, Any, Any
     """Arrays that keep their masks. Dates in memory become ticks here, and Dask's in their tasks."""
     (y, x, dx, _, initial), options = operands, options.copy()
     time_unit, takes_masks = options.pop("time_unit"), options["rule"].endswith("trapezoid")
-    (y, y_mask), (x, x_mask) = (
-        (value.data, mask)
-        if takes_masks and (mask := _timeseries.mask_of(value)) is not None
-        else (value, None)
-        for value in (y, x)
-    )
+    y, y_mask = (y, None) if isinstance(y, da.Array) or not takes_masks else split_mask(y, "y")
+    x, x_mask = (x, None) if isinstance(x, da.Array) else split_mask(x, "x")
     is_even = x is None and dx is not None
     spacing, argument = (dx, "dx") if is_even else (x, "x")
     if isinstance(spacing, da.Array):
         if spacing.dtype == object and time_unit is not None:
             raise TypeError(f"{argument} must be of type datetime64 or timedelta64 in Dask, not object")
-        unit = _timeseries.as_ticks(np.zeros(1, spacing.dtype), argument, time_unit)[1]
-    elif not takes_masks and _timeseries.mask_of(x) is not None:
+        unit = _timeseries.as_ticks(np.zeros(min(spacing.size, 1), spacing.dtype), argument, time_unit)[1]
+    elif not takes_masks and x_mask is not None:
         raise ValueError("x has masked entries, which only the trapezoidal rules take")
     else:
         spacing, unit = _timeseries.as_ticks(0 if spacing is None else spacing, argument, time_unit, x_mask)
@@ -124,7 +121,7 @@ def _checked_type(y: Any, x: Any, dx: Any, initial: Any, options: Options) -> An
         return _OPERATOR.run(*sides, unless_lazy(dx), None, unless_lazy(initial), **options)[0]
 
     dtype = run((1,) * y.ndim).dtype
-    _timeseries.unmask(stand_in(y), unless_lazy(x), options["dim"])
+    _timeseries.joined_mask(y, None, split_mask(unless_lazy(x), "x")[1], options["dim"])
     try:
         _OPERATOR.results([spec(y), spec(x), None, None, None], options)  # type: ignore[misc]
     except ShapeMismatch:

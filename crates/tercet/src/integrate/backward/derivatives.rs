@@ -3,12 +3,13 @@
 //! A panel's *adjoint* is the gradient with respect to its area: all that comes from upstream at or after it.
 //! So a line's tiles are taken from its end.
 
-use crate::integrate::gaps::{flag_missing, is_present};
+use crate::integrate::gaps::{Search, flag_missing};
 use crate::integrate::lines::LineBatch;
 use crate::integrate::options::{Missing, Mode, Rule};
 use crate::integrate::simpson::{Coefficients, Parabolas, ratios};
 use crate::integrate::{steps::Steps, tile::Tile};
 use crate::runtime::array::buffer::Scratch;
+use crate::runtime::exec::watch::paced;
 use crate::runtime::simd::{MAX_LANES, dispatch, kept_if};
 
 /// A sample counts in the two panels before it and the two after.
@@ -33,6 +34,7 @@ pub struct Derivatives<'a> {
     broadcast: Scratch<f64>,
     panels: Scratch<f64>,
     values: Scratch<f64>,
+    search: Search,
     steps: Steps,
     parabolas: Parabolas<'a>,
 }
@@ -116,7 +118,8 @@ impl<'a> Derivatives<'a> {
                     let (line, sample) = (index % pitch, tile.panels.start + index / pitch);
                     let adjoint = adjoints[index + (MARGIN - usize::from(!is_ahead)) * pitch];
                     bridges.extend(
-                        bridge(wrt, batch, line, sample, is_ahead, adjoint).map(|share| (index, share)),
+                        bridge(&mut self.search, wrt, batch, line, sample, is_ahead, adjoint)
+                            .map(|share| (index, share)),
                     );
                 }
             }
@@ -150,18 +153,15 @@ impl<'a> Derivatives<'a> {
         let Coefficients { left, right, far, is_ahead } =
             self.parabolas.tile(batch.grid, tile.panels.clone(), MARGIN);
         let (adjoints, mut parts) = (self.adjoints.get(), self.panels.take(4 * len).chunks_exact_mut(len));
-        let [left, right, far] = [left, right, far].map(|coefficients| {
-            let (coefficients, scaled) =
-                (broadcast(coefficients, self.broadcast.take(len)), parts.next().expect("four parts"));
-            dispatch!(
-                scaled
-                    .iter_mut()
-                    .zip(coefficients)
-                    .zip(adjoints)
-                    .for_each(|((out, share), adjoint)| *out = share * adjoint * (1.0 / 6.0))
-            );
-            &*scaled
-        });
+        let [left, right, far] =
+            [left, right, far].map(|coefficients| {
+                let (coefficients, scaled) =
+                    (broadcast(coefficients, self.broadcast.take(len)), parts.next().expect("four parts"));
+                dispatch!(scaled.iter_mut().zip(coefficients).zip(adjoints).for_each(
+                    |((out, share), adjoint)| *out = share * adjoint * (1.0 / Rule::Simpson.divisor())
+                ));
+                &*scaled
+            });
         let is_ahead = broadcast(is_ahead, self.broadcast.take(len));
         Coefficients { left, right, far, is_ahead }
             .add_by_sample(pitch, self.values.take(tile.samples_len(0)));
@@ -234,6 +234,7 @@ fn add_curvature(
 /// What a bridge from `sample` adds to its value, if the gap has a far side. `adjoint` is that of the panel
 /// beside the sample.
 fn bridge(
+    search: &mut Search,
     wrt: Wrt,
     batch: &LineBatch,
     line: usize,
@@ -241,17 +242,13 @@ fn bridge(
     is_ahead: bool,
     mut adjoint: f64,
 ) -> Option<f64> {
-    let is_present = |&other: &usize| is_present(batch, line, other);
-    let (start, end) = if is_ahead {
-        (sample, (sample + 1..=batch.grid.panels).find(is_present)?)
-    } else {
-        ((0..sample).rfind(is_present)?, sample)
-    };
-    if is_ahead && batch.mode == Mode::Cumulative {
+    let other = search.next_present(batch, line, sample, is_ahead)?;
+    let (start, end) = (sample.min(other), sample.max(other));
+    if let Some(upstream) = batch.inputs.upstream.filter(|_| is_ahead && batch.mode == Mode::Cumulative) {
         // The running value waits until the far side.
-        adjoint -= (start..end - 1)
-            .map(|panel| batch.inputs.upstream.map_or(0.0, |all| all.get(line, panel)))
-            .sum::<f64>();
+        let waiting = upstream.slice_columns(start..end - 1);
+        let panels = paced(waiting.columns()).flatten();
+        adjoint -= panels.map(|panel| waiting.get(line, panel)).sum::<f64>();
     }
     let (y, [numerator, denominator]) = (batch.inputs.y, batch.grid.unit);
     Some(match wrt {

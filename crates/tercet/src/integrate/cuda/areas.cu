@@ -37,7 +37,7 @@ template <class N> struct Areas {
             outer = outer + next.of_far(), middle = middle + next.of_middle(), far = far + next.of_outer();
         }
         const N sum = outer * samples.height(own.outer) + middle * samples.height(own.middle) + far * samples.height(own.far);
-        return sum * N(1.0 / 6);
+        return sum * N(1.0 / 12);
     }
 };
 

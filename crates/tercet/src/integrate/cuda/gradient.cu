@@ -47,7 +47,7 @@ struct Derivative {
             const Parabola<double> own = samples.parabola(panel, 1);
             if (!is_of_x) {
                 const double share = sample == own.outer ? own.of_outer() : sample == own.middle ? own.of_middle() : own.of_far();
-                derivative += share * adjoint(panel) * (1.0 / 6);
+                derivative += share * adjoint(panel) * (1.0 / 12);
                 continue;
             }
             const double r = own.ratio, s = own.share, middle = samples.height(own.middle);

@@ -44,10 +44,11 @@ template <class N> struct Parabola {
     /// The panel's width over its partner's, and over their sum.
     N ratio, share;
 
-    /// Six times what each of the three samples counts for in the panel's area.
-    N of_outer() const { return step * (N(3) - share); }
-    N of_middle() const { return step * (N(3) + ratio); }
-    N of_far() const { return N(0) - step * ratio * share; }
+    /// Twelve times what each of the three samples counts for in the panel's area. On even spacing these are
+    /// whole multiples of the step, and so exact even if it is subnormal.
+    N of_outer() const { return step * (N(6) - (share + share)); }
+    N of_middle() const { return step * (N(6) + (ratio + ratio)); }
+    N of_far() const { return N(0) - step * ratio * (share + share); }
 
     void set_ratios() {
         // A lone panel is a trapezoid, and one of no width has no area.

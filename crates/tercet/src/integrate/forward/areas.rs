@@ -1,6 +1,6 @@
 //! The area of each panel in a tile.
 
-use crate::integrate::gaps::{flag_missing, is_present};
+use crate::integrate::gaps::flag_missing;
 use crate::integrate::lines::LineBatch;
 use crate::integrate::options::{Missing, Rule};
 use crate::integrate::simpson::{Coefficients, Parabolas};
@@ -15,6 +15,7 @@ pub struct Areas<'a> {
     steps: Steps,
     parabolas: Parabolas<'a>,
     gaps: Gaps,
+    starts: Vec<Option<usize>>,
     rescaled: Vec<f64>,
 }
 
@@ -31,11 +32,32 @@ impl<'a> Areas<'a> {
             rescaled.resize(out.len(), 0.0);
             self.fill_at(OVERFLOW_SCALE, batch, tile, &mut rescaled);
             for (area, rescaled) in out.iter_mut().zip(&rescaled) {
-                if !area.is_finite() && !rescaled.is_nan() {
-                    *area = rescaled / OVERFLOW_SCALE;
-                }
+                *area = unless_overflowed(*area, *rescaled);
             }
             self.rescaled = rescaled;
+        }
+    }
+
+    /// Takes each line's last present sample before the tile, and leaves that before the next tile.
+    pub fn find_starts(&mut self, tile: &Tile, last_present: &mut Vec<Option<usize>>) {
+        if tile.panels.start == 0 {
+            last_present.clear();
+            last_present.resize(tile.lines, None);
+        }
+        self.starts.clone_from(last_present);
+        for (last, own) in last_present.iter_mut().zip(&self.gaps.last_present) {
+            *last = own.or(*last);
+        }
+    }
+
+    /// Bridges the gaps that began before the tile, once [`Self::find_starts`] has found where.
+    pub fn close_bridges(&self, batch: &LineBatch, out: &mut [f64]) {
+        for &Open { index, line, end } in &self.gaps.open {
+            let Some(start) = self.starts[line] else { continue };
+            let y = [start, end].map(|sample| batch.inputs.y.get(line, sample));
+            let area =
+                |scale| trapezoid(y[0], y[1], Grid { scale, ..batch.grid.line(line) }.between(start, end));
+            out[index] = unless_overflowed(area(1.0), area(OVERFLOW_SCALE));
         }
     }
 
@@ -68,6 +90,11 @@ impl<'a> Areas<'a> {
             self.gaps.fixup(&LineBatch { grid, ..*batch }, tile, samples, out);
         }
     }
+}
+
+#[inline(always)]
+fn unless_overflowed(area: f64, rescaled: f64) -> f64 {
+    if area.is_finite() || rescaled.is_nan() { area } else { rescaled / OVERFLOW_SCALE }
 }
 
 /// If `is_broadcast`, each step serves `pitch` lines.
@@ -108,7 +135,8 @@ fn under_parabolas(y: &[f64], pitch: usize, coefficients: Coefficients, is_broad
             let ([left, right, far, is_ahead], before, after) =
                 (coefficients(index), before[index], after[index]);
             let third = if is_ahead != 0.0 { after } else { before };
-            *area = (left * start[index] + right * end[index] + far * third) * (1.0 / 6.0);
+            *area =
+                (left * start[index] + right * end[index] + far * third) * (1.0 / Rule::Simpson.divisor());
         }
     }
     let len = if is_broadcast { out.len() / pitch } else { out.len() };
@@ -131,6 +159,17 @@ struct Gaps {
     /// 1 for each missing sample of the tile.
     flags: Scratch<f64>,
     copy: Scratch<f64>,
+    open: Vec<Open>,
+    /// Each line's last present sample in the tile, if another tile follows.
+    last_present: Vec<Option<usize>>,
+}
+
+/// A gap that ends in the tile, at the sample `end`, but began before it.
+struct Open {
+    /// The place of its area.
+    index: usize,
+    line: usize,
+    end: usize,
 }
 
 impl Gaps {
@@ -140,6 +179,7 @@ impl Gaps {
         flag_missing(batch, tile, 0, samples, flags, &mut self.copy);
 
         let (pitch, run_len) = (tile.pitch(), samples.len() / tile.runs());
+        self.open.clear();
         for (run, areas) in areas.chunks_exact_mut(run_len - pitch).enumerate() {
             let (starts, ends) = (&flags[run * run_len..], &flags[run * run_len + pitch..]);
             dispatch!({
@@ -156,17 +196,25 @@ impl Gaps {
                     let last_of_gap = load(&ends[first..]).lt(load(&starts[first..])).bits();
                     for index in set_bits(last_of_gap).map(|bit| first + bit).filter(|&index| index < run_len - pitch) {
                         let (line, offset) = if tile.is_across { (index % pitch, index / pitch) } else { (run, index) };
-                        areas[index] = bridge(batch, line, tile.panels.start + offset + 1);
+                        let end = tile.panels.start + offset + 1;
+                        let Some(back) = (1..=offset).find(|back| starts[index - back * pitch] == 0.0) else {
+                            self.open.push(Open { index: run * areas.len() + index, line, end });
+                            continue;
+                        };
+                        let y = &samples[run * run_len..];
+                        let width = batch.grid.line(line).between(end - 1 - back, end);
+                        areas[index] = trapezoid(y[index - back * pitch], y[index + pitch], width);
                     }
                 }
             });
         }
+        self.last_present.clear();
+        if batch.missing == Missing::Bridge && tile.panels.end < batch.grid.panels {
+            self.last_present.extend((0..tile.lines).map(|line| {
+                let flags = &flags[if tile.is_across { line } else { line * run_len }..];
+                let offset = (0..tile.panels.len() + 1).rfind(|offset| flags[offset * pitch] == 0.0);
+                offset.map(|offset| tile.panels.start + offset)
+            }));
+        }
     }
-}
-
-/// The area from a line's last sample before a gap, if it has one, to the sample `end` after it.
-fn bridge(batch: &LineBatch, line: usize, end: usize) -> f64 {
-    let y = batch.inputs.y;
-    let Some(start) = (0..end - 1).rfind(|&sample| is_present(batch, line, sample)) else { return 0.0 };
-    trapezoid(y.get(line, start), y.get(line, end), batch.grid.line(line).between(start, end))
 }

@@ -8,18 +8,20 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::areas::Areas;
-use super::dots::MAX_ROUNDINGS;
 use crate::integrate::lines::{LineBatch, Lines};
 use crate::integrate::tuning::cumulative::{ENOUGH_BATCHES, TILE};
-use crate::integrate::{options::Mode, tile::Tile};
+use crate::integrate::{
+    options::{Missing, Mode, Rule},
+    tile::Tile,
+};
 use crate::runtime::array::{buffer::Scratch, matrix::Rows, window::RowsMut};
 use crate::runtime::exec::threads::{lock, ranges, share};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{Real, dispatch, two_sum};
 
-/// The panels in a block, each of which costs a rounding.
-const BLOCK: usize = 64;
-const _: () = assert!(BLOCK < MAX_ROUNDINGS);
+/// The panels in a block are a rule's [chain](Rule::chain), and at most these.
+const BLOCK: usize = Rule::Trapezoid.chain();
+const SHORT_BLOCK: usize = Rule::Simpson.chain();
 
 /// Writes every line's values. Lines have two samples or more. Tells whether Simpson's rule met a repeated x.
 pub fn fill(lines: &Lines) -> bool {
@@ -36,13 +38,18 @@ pub fn fill(lines: &Lines) -> bool {
         Tile { lines: batch.inputs.y.rows(), panels, is_across }
     };
     let (cycles, saw_repeat) = (3.0 * (batches * width) as f64 * panels as f64, AtomicBool::new(false));
+    let is_bridged = lines.problem.options.missing == Missing::Bridge;
 
     if batches >= ENOUGH_BATCHES || tiles == 1 {
         share(ranges(batches, (4 * TILE).div_ceil(width * panels)), cycles, |tasks| {
-            let (mut scan, mut carry) = (TileScan::default(), Carry::default());
+            let (mut scan, mut carry, mut last_present) = (TileScan::default(), Carry::default(), Vec::new());
             for batch in tasks.flatten().map(|index| lines.batch(index, width)) {
                 for tile in (0..tiles).map(|index| tile(&batch, index)) {
                     checkpoint(tile.len());
+                    scan.areas.fill(false, &batch, &tile, scan.values.take(tile.len()));
+                    if is_bridged {
+                        scan.areas.find_starts(&tile, &mut last_present);
+                    }
                     scan.sum_blocks(&batch, &tile);
                     scan.take_bases(&batch, &tile, &mut carry);
                     scan.store(&batch, &tile);
@@ -52,13 +59,19 @@ pub fn fill(lines: &Lines) -> bool {
         });
         return saw_repeat.into_inner();
     }
-    let chains: Vec<CarryChain> = (0..batches).map(|_| CarryChain::default()).collect();
+    let relays: Vec<(Relay<Carry>, Relay<_>)> = (0..batches).map(|_| Default::default()).collect();
     share(0..batches * tiles, cycles, |tasks| {
         let mut scan = TileScan::default();
         for task in tasks {
-            let turn = Turn { chain: &chains[task % batches], number: task / batches };
+            let ((carries, last_present), number) = (&relays[task % batches], task / batches);
+            let turn = Turn { relay: carries, number };
+            let bridges_turn = is_bridged.then(|| Turn { relay: last_present, number });
             let batch = lines.batch(task % batches, width);
             let tile = tile(&batch, task / batches);
+            scan.areas.fill(false, &batch, &tile, scan.values.take(tile.len()));
+            if let Some(turn) = bridges_turn {
+                turn.take(|last_present| scan.areas.find_starts(&tile, last_present));
+            }
             scan.sum_blocks(&batch, &tile);
             turn.take(|carry| scan.take_bases(&batch, &tile, carry));
             scan.store(&batch, &tile);
@@ -75,27 +88,27 @@ struct Carry {
     errors: Vec<f64>,
 }
 
-/// Hands a batch's carry from tile to tile. Tiles are claimed in order, so the wait is short.
+/// Hands a value from tile to tile. Tiles are claimed in order, so the wait is short.
 #[derive(Default)]
-struct CarryChain {
+struct Relay<T> {
     next: AtomicUsize,
-    carry: Mutex<Carry>,
+    value: Mutex<T>,
 }
 
-struct Turn<'r> {
-    chain: &'r CarryChain,
+struct Turn<'r, T> {
+    relay: &'r Relay<T>,
     number: usize,
 }
 
-impl Turn<'_> {
-    fn take(self, advance: impl FnOnce(&mut Carry)) {
+impl<T> Turn<'_, T> {
+    fn take(self, advance: impl FnOnce(&mut T)) {
         self.wait();
-        advance(&mut lock(&self.chain.carry));
+        advance(&mut lock(&self.relay.value));
     }
 
     fn wait(&self) {
         for spins in 0u64.. {
-            match self.chain.next.load(Ordering::Acquire) {
+            match self.relay.next.load(Ordering::Acquire) {
                 next if next == self.number => return,
                 _ if spins < 200 => std::hint::spin_loop(),
                 _ => std::thread::yield_now(),
@@ -105,10 +118,10 @@ impl Turn<'_> {
 }
 
 /// Also on a panic, which would otherwise leave the later tiles waiting.
-impl Drop for Turn<'_> {
+impl<T> Drop for Turn<'_, T> {
     fn drop(&mut self) {
         self.wait();
-        self.chain.next.store(self.number + 1, Ordering::Release);
+        self.relay.next.store(self.number + 1, Ordering::Release);
     }
 }
 
@@ -122,19 +135,23 @@ struct TileScan<'a> {
 }
 
 impl<'a> TileScan<'a> {
-    /// Leaves each block's running sums from zero.
+    /// Turns the tile's areas into each block's running sums from zero.
     fn sum_blocks(&mut self, batch: &LineBatch<'a>, tile: &Tile) {
         let (values, pitch) = (self.values.take(tile.len()), tile.pitch());
+        let block = batch.rule.chain();
         for may_overflow in [false, true] {
-            self.areas.fill(may_overflow, batch, tile, values);
+            if may_overflow {
+                self.areas.fill(true, batch, tile, values);
+            }
+            self.areas.close_bridges(batch, values);
             let mut are_finite = true;
             for run in values.chunks_exact_mut(tile.len() / tile.runs()) {
-                if pitch == 1 {
-                    sum_along(run)
-                } else {
-                    sum_across(run, pitch)
+                match (pitch, block) {
+                    (1, BLOCK) => sum_along::<BLOCK>(run),
+                    (1, _) => sum_along::<SHORT_BLOCK>(run),
+                    _ => sum_across(run, pitch, block),
                 }
-                let totals = run.chunks(BLOCK * pitch).map(|block| &block[block.len() - pitch..]);
+                let totals = run.chunks(block * pitch).map(|block| &block[block.len() - pitch..]);
                 are_finite &= dispatch!(totals.flatten().fold(true, |all, total| all & total.is_finite()));
             }
             if are_finite {
@@ -151,7 +168,8 @@ impl<'a> TileScan<'a> {
             }
             batch.inputs.initial.iter().for_each(|initial| initial.transposed().copy_to(sums, tile.lines));
         }
-        let (pitch, blocks) = (tile.pitch(), tile.panels.len().div_ceil(BLOCK));
+        let (pitch, block) = (tile.pitch(), batch.rule.chain());
+        let blocks = tile.panels.len().div_ceil(block);
         self.bases.resize(2 * blocks * tile.lines, 0.0);
         let runs = self.values.take(tile.len()).chunks_exact(tile.len() / tile.runs());
         let carries = sums.chunks_exact_mut(pitch).zip(errors.chunks_exact_mut(pitch));
@@ -159,7 +177,7 @@ impl<'a> TileScan<'a> {
             for ((run, bases), (sums, errors)) in
                 runs.zip(self.bases.chunks_exact_mut(2 * blocks * pitch)).zip(carries)
             {
-                for (block, bases) in run.chunks(BLOCK * pitch).zip(bases.chunks_exact_mut(2 * pitch)) {
+                for (block, bases) in run.chunks(block * pitch).zip(bases.chunks_exact_mut(2 * pitch)) {
                     let (totals, (base_sums, base_errors)) =
                         (&block[block.len() - pitch..], bases.split_at_mut(pitch));
                     for line in 0..pitch {
@@ -188,14 +206,14 @@ impl<'a> TileScan<'a> {
             if skipped == 0
                 && let Some(places) = out.rows::<f64>(rows.clone(), columns.clone())
             {
-                add_bases(values, &self.bases, tile, places);
+                add_bases(values, &self.bases, batch.rule.chain(), tile, places);
             } else if skipped == 0
                 && let Some(places) = out.rows::<f32>(rows.clone(), columns.clone())
             {
-                add_bases(values, &self.bases, tile, places);
+                add_bases(values, &self.bases, batch.rule.chain(), tile, places);
             } else {
                 let copy = self.copy.take(tile.len());
-                add_bases(values, &self.bases, tile, RowsMut::over(copy, row_len));
+                add_bases(values, &self.bases, batch.rule.chain(), tile, RowsMut::over(copy, row_len));
                 let kept = Rows::new(&copy[skipped * tile.pitch()..], rows.len(), columns.len(), row_len);
                 out.store(rows.start, columns.start, kept);
             }
@@ -207,11 +225,11 @@ impl<'a> TileScan<'a> {
     }
 }
 
-fn add_bases<O: Real>(values: &[f64], bases: &[f64], tile: &Tile, mut places: RowsMut<O>) {
+fn add_bases<O: Real>(values: &[f64], bases: &[f64], block: usize, tile: &Tile, mut places: RowsMut<O>) {
     dispatch!({
         if tile.is_across {
             for (panel, row) in values.chunks_exact(tile.lines).enumerate() {
-                let (sums, errors) = bases[panel / BLOCK * 2 * tile.lines..].split_at(tile.lines);
+                let (sums, errors) = bases[panel / block * 2 * tile.lines..].split_at(tile.lines);
                 for (((place, value), sum), error) in
                     places.row(panel).iter_mut().zip(row).zip(sums).zip(errors)
                 {
@@ -223,7 +241,7 @@ fn add_bases<O: Real>(values: &[f64], bases: &[f64], tile: &Tile, mut places: Ro
         let mut bases = bases.as_chunks().0.iter();
         for (line, values) in values.chunks_exact(tile.panels.len()).enumerate() {
             for ((places, block), [sum, error]) in
-                places.row(line).chunks_mut(BLOCK).zip(values.chunks(BLOCK)).zip(&mut bases)
+                places.row(line).chunks_mut(block).zip(values.chunks(block)).zip(&mut bases)
             {
                 for (place, value) in places.iter_mut().zip(block) {
                     place.write(O::of(sum + (error + value)));
@@ -233,9 +251,9 @@ fn add_bases<O: Real>(values: &[f64], bases: &[f64], tile: &Tile, mut places: Ro
     });
 }
 
-fn sum_across(values: &mut [f64], lines: usize) {
+fn sum_across(values: &mut [f64], lines: usize, block: usize) {
     dispatch!({
-        for block in values.chunks_mut(BLOCK * lines) {
+        for block in values.chunks_mut(block * lines) {
             let (mut before, rest) = block.split_at_mut(lines);
             for row in rest.chunks_exact_mut(lines) {
                 row.iter_mut().zip(&*before).for_each(|(value, before)| *value += before);
@@ -246,18 +264,19 @@ fn sum_across(values: &mut [f64], lines: usize) {
 }
 
 /// Sums several blocks side by side, since each addition waits for the one before.
-fn sum_along(line: &mut [f64]) {
-    let (groups, rest) = line.as_chunks_mut::<{ 4 * BLOCK }>();
+fn sum_along<const LEN: usize>(line: &mut [f64]) {
+    let groups = line.as_chunks_mut::<LEN>().0.as_chunks_mut::<4>().0;
+    let grouped = groups.len() * 4 * LEN;
     for group in groups {
         let mut sums = [0.0; 4];
-        for index in 0..BLOCK {
-            for (block, sum) in sums.iter_mut().enumerate() {
-                *sum += group[block * BLOCK + index];
-                group[block * BLOCK + index] = *sum;
+        for index in 0..LEN {
+            for (block, sum) in group.iter_mut().zip(&mut sums) {
+                *sum += block[index];
+                block[index] = *sum;
             }
         }
     }
-    for block in rest.chunks_mut(BLOCK) {
+    for block in line[grouped..].chunks_mut(LEN) {
         let mut sum = 0.0;
         for value in block {
             sum += *value;

@@ -10,11 +10,8 @@ use crate::runtime::simd::{
     CACHE_LINE, Lanes, MAX_LANES, READ_AHEAD, Real, Simd, Vector, dispatch, fold_each, prefetch, two_sum,
 };
 
-/// The roundings in a row that the bound of `1e-14` allows in `f64`: 90.
-pub const MAX_ROUNDINGS: usize = (1e-14 / (f64::EPSILON / 2.0)) as usize;
-/// Along a line, sixteen sums take this many samples between compensated additions.
-pub const CHAIN: usize = 1024;
-const _: () = assert!(CHAIN.is_multiple_of(16) && CHAIN / 16 < MAX_ROUNDINGS);
+/// Along a line, sixteen sums take at most this many samples between compensated additions.
+pub const CHAIN: usize = 16 * Rule::Trapezoid.chain();
 /// Across lines, this many rows of samples are read side by side.
 pub const STREAMS: usize = 8;
 const _: () = assert!(STREAMS.is_multiple_of(2), "segments are multiples of it, and split no pair of panels");
@@ -60,14 +57,21 @@ impl Sums {
 
 /// Each row of `y` is a line.
 #[inline(always)]
-pub fn add_along<S: Simd, T: Real>(y: Rows<T>, weights: &[f64], sums: &mut [f64], errors: &mut [f64]) {
+pub fn add_along<S: Simd, T: Real>(
+    rule: Rule,
+    y: Rows<T>,
+    weights: &[f64],
+    sums: &mut [f64],
+    errors: &mut [f64],
+) {
     let lanes = S::F64::LANES;
     let grouped = y.rows() / lanes * lanes;
     for first in (0..grouped).step_by(lanes) {
-        for chain in ranges(y.columns(), CHAIN / 16 * lanes) {
+        for chain in ranges(y.columns(), rule.chain() * lanes) {
             add_part(dots::<S, T>(y, first, chain, weights), &mut sums[first..], &mut errors[first..]);
         }
     }
+    // `dot` has two sets of sums, which halves its chains.
     for (line, (sum, error)) in sums.iter_mut().zip(errors).enumerate().skip(grouped) {
         for (y, weights) in y.row(line).chunks(CHAIN).zip(weights.chunks(CHAIN)) {
             add_one(dot::<S, T, f64, false>(y, weights, weights), sum, error);
@@ -159,8 +163,8 @@ pub fn add_along_own<S: Simd, T: Real>(
     for (line, (sum, error)) in sums.iter_mut().zip(errors).take(y.rows()).enumerate() {
         let (y, x) = (y.row(line), x.row(line));
         if rule == Rule::Simpson {
-            for start in (samples.start..samples.end.min(last)).step_by(CHAIN) {
-                let panels = start..samples.end.min(last).min(start + CHAIN);
+            for start in (samples.start..samples.end.min(last)).step_by(16 * rule.chain()) {
+                let panels = start..samples.end.min(last).min(start + 16 * rule.chain());
                 add_one(simpson::area::<S, T>(y, x, panels), sum, error);
             }
             continue;

@@ -14,6 +14,7 @@ use super::operand::Operand;
 use super::options::{Arrays, Missing, Mode, Rule};
 use super::problem::Problem;
 use crate::runtime::array::{batch::c_strides, buffer, layout::Layout};
+use crate::runtime::exec::watch::paced;
 use crate::runtime::simd::Real;
 use crate::{ElementType, Result, View};
 
@@ -111,7 +112,7 @@ fn split_parts(
 /// # Safety
 /// `out` has room for `len` values of `T`, or of `Complex<T>`.
 unsafe fn write_each<T: Real>(out: *mut u8, len: usize, is_complex: bool, area: &dyn Fn(usize) -> Complex64) {
-    for index in 0..len {
+    for index in paced(len).flatten() {
         let area = area(index);
         let area = Complex::new(T::of(area.re), T::of(area.im));
         // SAFETY: the caller's room.

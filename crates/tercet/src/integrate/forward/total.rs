@@ -153,7 +153,7 @@ impl<'a> Segment<'a> {
                     dispatch!(S => add_even::<S, T>(y, step, ends, self.is_f32_result, sums, errors));
                 } else {
                     let weights = &weights.tile(self.rule, grid, tile.clone())[..tile.len()];
-                    dispatch!(S => add_along::<S, T>(y, weights, sums, errors));
+                    dispatch!(S => add_along::<S, T>(self.rule, y, weights, sums, errors));
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use ndarray::ArrayD;
 
-use crate::runtime::exec::watch::unwind_with;
+use crate::runtime::exec::watch::{paced, unwind_with};
 use crate::runtime::simd::CACHE_LINE;
 use crate::runtime::simd::Real;
 use crate::{Error, Float, Result};
@@ -50,7 +50,7 @@ pub unsafe fn into_array<T>(values: Vec<MaybeUninit<T>>, shape: &[usize]) -> Arr
 
 pub fn zeros<T: Real>(shape: &[usize]) -> Result<Vec<T>> {
     let mut values = uninit(shape)?;
-    values.fill(MaybeUninit::new(T::zero()));
+    paced(values.len()).for_each(|part| values[part].fill(MaybeUninit::new(T::zero())));
     // SAFETY: just written.
     Ok(unsafe { assume_init(values) })
 }
@@ -99,7 +99,9 @@ pub fn reserve<T>(values: &mut Vec<T>, len: usize) -> Result<()> {
 #[inline]
 pub fn resize<T: Copy + Default>(values: &mut Vec<T>, len: usize) -> Result<()> {
     reserve(values, len)?;
-    values.resize(len, T::default());
+    values.truncate(len);
+    let kept = values.len();
+    paced(len - kept).for_each(|part| values.resize(kept + part.end, T::default()));
     Ok(())
 }
 

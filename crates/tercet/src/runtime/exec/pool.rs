@@ -12,6 +12,7 @@ use super::{float_mode, watch};
 
 const MAX_SPIN: Duration = Duration::from_micros(200);
 const MAX_SLEEP: Duration = Duration::from_millis(20);
+const STACK_BYTES: usize = 2 << 20;
 
 thread_local!(static IS_SHARING: Cell<bool> = const { Cell::new(false) });
 
@@ -101,10 +102,38 @@ fn pool(size: usize) -> Option<Arc<Pool>> {
     });
     let mut pool = lock(&process.pool);
     if pool.as_ref().is_none_or(|pool| pool.threads.current_num_threads() != size) {
-        let builder = ThreadPoolBuilder::new().num_threads(size).thread_name(|n| format!("tercet-{n}"));
-        *pool = builder.build().ok().map(|threads| Arc::new(Pool { threads, idle: AtomicUsize::new(size) }));
+        *pool = start(size).map(|threads| Arc::new(Pool { threads, idle: AtomicUsize::new(size) }));
     }
     pool.clone()
+}
+
+/// A thread that gets its stack but not its first allocations aborts the process. So under a memory cap
+/// none starts without room to spare, and all have started before the caller goes on to use that room.
+fn start(size: usize) -> Option<ThreadPool> {
+    if !has_room_for(size * 2 * STACK_BYTES) {
+        return None;
+    }
+    let builder = ThreadPoolBuilder::new().num_threads(size).stack_size(STACK_BYTES);
+    let threads = builder.thread_name(|n| format!("tercet-{n}")).build().ok()?;
+    threads.broadcast(|_| ());
+    Some(threads)
+}
+
+/// Asks the system, since the allocator may hold free memory that a thread can't use.
+#[cfg(target_os = "linux")]
+fn has_room_for(bytes: usize) -> bool {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a new mapping, which is given back untouched.
+    unsafe {
+        let room = libc::mmap(std::ptr::null_mut(), bytes, access, flags, -1, 0);
+        room != libc::MAP_FAILED && libc::munmap(room, bytes) == 0
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_room_for(_: usize) -> bool {
+    true
 }
 
 /// A worker's panic reaches the caller through the scope, so poison needs no second report.

@@ -5,11 +5,12 @@
 //! memory runs out.
 
 use std::cell::Cell;
-use std::fmt;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
+use std::{cmp, fmt};
 
 use crate::{Error, Result};
 
@@ -220,6 +221,34 @@ pub fn checkpoint(values: usize) {
             }
         }
     });
+}
+
+/// Cuts a long pass over `0..len` into parts, with a checkpoint between them. A short pass costs nothing more.
+#[inline]
+pub fn paced(len: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len).step_by(POLL_INTERVAL).map(move |start| {
+        if start > 0 {
+            checkpoint(POLL_INTERVAL);
+        }
+        start..len.min(start + POLL_INTERVAL)
+    })
+}
+
+/// `select_nth_unstable_by`, with checkpoints.
+#[inline]
+pub fn select_nth<T>(values: &mut [T], index: usize, order: impl Fn(&T, &T) -> cmp::Ordering) -> &T {
+    if values.len() <= POLL_INTERVAL {
+        return values.select_nth_unstable_by(index, order).1;
+    }
+    let mut comparisons = 0;
+    let counted = |a: &T, b: &T| {
+        comparisons += 1;
+        if comparisons % POLL_INTERVAL == 0 {
+            checkpoint(POLL_INTERVAL);
+        }
+        order(a, b)
+    };
+    values.select_nth_unstable_by(index, counted).1
 }
 
 /// A last checkpoint before a change that can't be undone. A call that has been slow enough to poll reports at once.

@@ -1,5 +1,6 @@
 //! Tokens' integer masses, and their sums by block.
 
+use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{Bundle, Lanes, Real, Simd, Vector, Words, dispatch};
 
 /// Sums of integers are exact, so this changes no draw.
@@ -8,7 +9,7 @@ pub const BLOCK: usize = 256;
 pub const ONE: f64 = (1u64 << 40) as f64;
 const _: () = assert!(BLOCK as f64 * ONE < u64::MAX as f64, "a block's sum fits a word");
 /// Adding this rounds a smaller number to a whole one, and leaves it in the low bits.
-const WHOLE: f64 = (1u64 << 52) as f64;
+pub const WHOLE: f64 = (1u64 << 52) as f64;
 /// `2^f` on [-1/2, 1/2], highest degree first. Part of the definition, unlike the distances' polynomials.
 const EXP2: [f32; 7] = [
     0.000_154_531_63,
@@ -37,7 +38,21 @@ impl<T: Real> Ranked<T> {
 /// Masses are kept as `f32`s, and rounded when they are used.
 #[inline]
 pub fn mass(unrounded: f32) -> u64 {
-    (f64::from(unrounded) + WHOLE).to_bits() - WHOLE.to_bits()
+    (f64::from(unrounded) + WHOLE).to_bits().wrapping_sub(WHOLE.to_bits())
+}
+
+/// What turns a difference of logits into a power of two.
+#[inline]
+pub fn rate(temperature: f64) -> f32 {
+    ((std::f64::consts::LOG2_E / temperature) as f32).clamp(f32::MIN_POSITIVE, f32::MAX)
+}
+
+/// Passes a checkpoint now and then, in a long row.
+#[inline(always)]
+fn pace(block: usize) {
+    if block % 1024 == 1023 {
+        checkpoint(1024 * BLOCK);
+    }
 }
 
 /// Gives the total.
@@ -48,15 +63,16 @@ pub fn fill_masses<T: Real>(
     masses: &mut [f32],
     sums: &mut [u64],
 ) -> u128 {
-    let rate = ((std::f64::consts::LOG2_E / temperature) as f32).clamp(f32::MIN_POSITIVE, f32::MAX);
+    let rate = rate(temperature);
     dispatch!(S => {
         let mut block = [0.0; BLOCK];
-        for ((logits, masses), sum) in logits.chunks(BLOCK).zip(masses.chunks_mut(BLOCK)).zip(&mut *sums) {
+        for (index, ((logits, masses), sum)) in logits.chunks(BLOCK).zip(masses.chunks_mut(BLOCK)).zip(&mut *sums).enumerate() {
+            pace(index);
             let padded = &mut block[..logits.len().next_multiple_of(64)];
             padded[logits.len()..].fill(f32::NEG_INFINITY);
             padded.iter_mut().zip(logits).for_each(|(diff, &logit)| *diff = (logit - largest).wide() as f32);
             for values in padded.chunks_exact_mut(4 * <S as Simd>::F32::LANES) {
-                exponential::<Bundle<<S as Simd>::F32, 4>>(Lanes::load(values), rate).store(values);
+                exponential::<Bundle<<S as Simd>::F32, 4>>(Lanes::load(values), Lanes::splat(rate)).store(values);
             }
             masses.copy_from_slice(&padded[..logits.len()]);
             *sum = add_masses::<S>(padded);
@@ -67,8 +83,8 @@ pub fn fill_masses<T: Real>(
 
 /// `2^(40 + diff * rate)`, by operations that round alike everywhere.
 #[inline(always)]
-fn exponential<V: Lanes<Scalar = f32>>(diff: V, rate: f32) -> V {
-    let power = (diff * V::splat(rate)).max(V::of(-64.0));
+pub fn exponential<V: Lanes<Scalar = f32>>(diff: V, rate: V) -> V {
+    let power = (diff * rate).max(V::of(-64.0));
     let rounder = f64::from(3 << 22);
     let whole = (power + V::of(rounder)) - V::of(rounder);
     let (fraction, mut value) = (power - whole, V::splat(EXP2[0]));
@@ -98,6 +114,7 @@ pub fn block_sums<T: Real>(logits: &[T], masses: &[f32], last: Ranked<T>, sums: 
     dispatch!(S => {
         let mut kept = [0.0; BLOCK];
         for (block, ((logits, masses), sum)) in logits.chunks(BLOCK).zip(masses.chunks(BLOCK)).zip(&mut *sums).enumerate() {
+            pace(block);
             let ties_ahead = last.index.saturating_sub(block * BLOCK).min(logits.len());
             for ((kept, &mass), &logit) in kept.iter_mut().zip(masses).zip(&logits[..ties_ahead]) {
                 *kept = if logit >= last.logit { mass } else { 0.0 };

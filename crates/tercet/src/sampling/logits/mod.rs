@@ -1,5 +1,6 @@
 //! A language model's next token.
 
+pub mod across_rows;
 mod masses;
 pub mod options;
 pub mod token;

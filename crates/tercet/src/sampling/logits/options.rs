@@ -168,6 +168,15 @@ impl<'a> SampleLogits<'a> {
         Ok(seed)
     }
 
+    /// Where a row's random numbers lie in its stream.
+    #[inline]
+    pub(crate) fn row_number(&self, seed: PerRow<u64>, row: usize) -> u64 {
+        match seed.0 {
+            Values::All(_) => self.first_row.wrapping_add(row as u64),
+            Values::Each(_) => 0,
+        }
+    }
+
     #[inline]
     pub(crate) fn filters(&self, row: usize) -> Filters {
         let (temperature, top_k) = (self.temperature.get(row), self.top_k.get(row));

@@ -28,10 +28,10 @@ impl<T: Real> TokenSampler<T> {
         if filters.temperature == 0.0 || filters.top_k == 1 {
             return first_largest(row, &mut self.copy).ok_or_else(|| row_error(row));
         }
-        buffer::reserve(&mut self.masses, row.len())?;
-        let logits = row.read_whole(&mut self.copy)?;
         let k = Some(filters.top_k).filter(|k| (1..row.len()).contains(k));
-        let largest = column_maxima(logits, k, &mut self.maxima).filter(|largest| largest.is_finite());
+        buffer::reserve(&mut self.masses, k.unwrap_or(row.len()))?;
+        let logits = row.read_whole(&mut self.copy)?;
+        let largest = column_maxima(logits, k, &mut self.maxima)?.filter(|largest| largest.is_finite());
         let largest = largest.ok_or_else(|| row_error(row))?;
         checkpoint(logits.len());
         let (logits, indices) = match k {
@@ -41,7 +41,10 @@ impl<T: Real> TokenSampler<T> {
         let token = if logits.len() == 1 {
             0
         } else {
+            buffer::resize(&mut self.masses, logits.len())?;
+            buffer::resize(&mut self.sums, logits.len().div_ceil(BLOCK))?;
             draw_token(logits, largest, filters, random, &mut self.masses, &mut self.sums)
+                .ok_or_else(|| row.changed())?
         };
         Ok(indices.get(token).copied().unwrap_or(token))
     }
@@ -53,40 +56,41 @@ fn row_error(row: Row) -> Error {
         Some((index, logit)) => {
             row.error(format_args!("has {logit} at index {index}; a logit must be finite or -inf"))
         }
+        None if row.find(f64::is_finite).is_some() => row.changed(),
         None => row.error("has no token that isn't masked by -inf"),
     }
 }
 
+/// `None` if the logits have changed meanwhile.
 fn draw_token<T: Real>(
     logits: &[T],
     largest: T,
     filters: Filters,
     random: impl Fn(u64) -> u64,
-    masses: &mut Vec<f32>,
-    sums: &mut Vec<u64>,
-) -> usize {
-    masses.resize(logits.len(), 0.0);
-    sums.resize(logits.len().div_ceil(BLOCK), 0);
+    masses: &mut [f32],
+    sums: &mut [u64],
+) -> Option<usize> {
     let whole = fill_masses(logits, largest, filters.temperature, masses, sums);
     let (mut total, mut last) = (whole, Ranked { logit: T::neg_infinity(), index: usize::MAX });
-    for round in 0.. {
+    // Each round has fewer tokens than the last.
+    for round in 0..logits.len() as u64 {
         checkpoint(logits.len());
-        let mut target = (u128::from(random(round)) * total) >> 52;
+        let mut target = u128::from(random(round)).wrapping_mul(total) >> 52;
         let mut passes = |mass: u64| target.checked_sub(mass.into()).map(|left| target = left).is_none();
-        let block = sums.iter().position(|&sum| passes(sum)).expect("the target is below the total");
-        let mut earlier = (block * BLOCK..logits.len()).filter(|&index| last.follows(logits[index], index));
-        let index =
-            earlier.find(|&index| passes(mass(masses[index]))).expect("the target is below the block's sum");
+        let block = sums.iter().position(|&sum| passes(sum))?;
+        let mut earlier = (block * BLOCK..logits.len().min((block + 1) * BLOCK))
+            .filter(|&index| last.follows(logits[index], index));
+        let index = earlier.find(|&index| passes(mass(masses[index])))?;
 
         let is_likely = mass(masses[index]) as f64 >= filters.min_p * ONE;
         if is_likely && filters.top_p == 1.0 {
-            return index;
+            return Some(index);
         }
         last = Ranked { logit: logits[index], index };
         total = block_sums(logits, masses, last, sums);
         if total == 0 || is_likely && (total as f64) < filters.top_p * whole as f64 {
-            return index;
+            return Some(index);
         }
     }
-    unreachable!("each round has fewer tokens than the last")
+    None
 }

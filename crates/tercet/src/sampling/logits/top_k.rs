@@ -1,24 +1,31 @@
 //! The k largest logits, in two passes. Read as a table of many columns, a row has k values that are at
 //! least the k-th largest of the columns' maxima, and few others.
 
-use super::masses::Ranked;
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
-use crate::runtime::exec::{threads::ranges, watch::checkpoint};
+use crate::runtime::exec::{
+    threads::ranges,
+    watch::{checkpoint, paced, select_nth},
+};
 use crate::runtime::simd::{Bundle, Lanes, Real, Vector, dispatch, set_bits};
 use crate::sampling::rows::Row;
 
 const WORD: usize = 64;
+/// A shorter row needs no checkpoint within a pass.
+const LONG: usize = 1 << 20;
 
 /// Gives the largest logit, unless there is a NaN.
-pub fn column_maxima<T: Real>(logits: &[T], k: Option<usize>, maxima: &mut Vec<T>) -> Option<T> {
+pub fn column_maxima<T: Real>(logits: &[T], k: Option<usize>, maxima: &mut Vec<T>) -> Result<Option<T>> {
     let columns = k.map_or(0, |k| 4 * k).max(logits.len().isqrt()).next_multiple_of(WORD).min(logits.len());
-    maxima.clear();
-    maxima.resize(columns, T::neg_infinity());
-    dispatch!(S => {
+    buffer::resize(maxima, columns)?;
+    paced(columns).for_each(|part| maxima[part].fill(T::neg_infinity()));
+    Ok(dispatch!(S => {
         let (mut nan, mut has_nan) = (<T::Vector<S>>::zero(), false);
-        for row in logits.chunks(columns.max(1)) {
-            let (words, rest) = row.as_chunks::<WORD>();
+        for (row, part) in logits.chunks(columns.max(1)).flat_map(|row| paced(row.len()).map(move |part| (row, part))) {
+            if logits.len() > LONG {
+                checkpoint(part.len());
+            }
+            let ((words, rest), maxima) = (row[part.clone()].as_chunks::<WORD>(), &mut maxima[part]);
             for (maxima, logits) in maxima.as_chunks_mut::<WORD>().0.iter_mut().zip(words) {
                 for first in (0..WORD).step_by(<T::Vector<S>>::LANES) {
                     let logits = <T::Vector<S>>::load(&logits[first..]);
@@ -31,7 +38,7 @@ pub fn column_maxima<T: Real>(logits: &[T], k: Option<usize>, maxima: &mut Vec<T
             }
         }
         largest_of::<T, T::Vector<S>>(maxima).filter(|_| !has_nan && nan.bits() == 0)
-    })
+    }))
 }
 
 /// The index of the first largest logit, if that is finite and none is NaN.
@@ -49,7 +56,8 @@ pub fn first_largest<T: Real>(row: Row, scratch: &mut Scratch<T>) -> Option<usiz
         let (lanes, wanted) = (<T::Vector<S>>::LANES, <T::Vector<S>>::splat(largest));
         if largest.is_finite() {
             for (vector, logits) in row.read(best.clone(), scratch).chunks(lanes).enumerate() {
-                if let Some(lane) = set_bits(wanted.eq(Vector::load_partial(logits)).bits()).next() {
+                // Padding matches only if another thread has overwritten a largest logit of zero.
+                if let Some(lane) = set_bits(wanted.eq(Vector::load_partial(logits)).bits()).find(|&lane| lane < logits.len()) {
                     return Some(best.start + vector * lanes + lane);
                 }
             }
@@ -87,38 +95,68 @@ impl<T: Real> TopK<T> {
     /// The logits and their indices, ascending by index. Masked ones may be left out.
     pub fn select(&mut self, logits: &[T], k: usize, maxima: &mut Vec<T>) -> Result<(&[T], &[usize])> {
         let threshold = kth_largest(maxima, k).max(T::min_value());
-        self.indices.clear();
-        buffer::reserve(&mut self.indices, logits.len())?;
-        let (words, rest) = logits.as_chunks::<WORD>();
+        self.collect_from(threshold, logits, k);
+        let Self { logits: kept, indices } = self;
+        // Later steps read this copy, which no other thread can change.
+        buffer::resize(kept, indices.len())?;
+        for part in paced(indices.len()) {
+            kept[part.clone()]
+                .iter_mut()
+                .zip(&indices[part])
+                .for_each(|(kept, &index)| *kept = logits[index]);
+        }
+        if indices.len() > k {
+            buffer::resize(maxima, kept.len())?;
+            paced(kept.len()).for_each(|part| maxima[part.clone()].copy_from_slice(&kept[part]));
+            let logit = kth_largest(maxima, k);
+            let mut ties =
+                k - paced(k).flat_map(|part| &maxima[part]).filter(|&&other| other > logit).count();
+            let mut len = 0;
+            for place in paced(kept.len()).flatten() {
+                let is_tie = kept[place] == logit && ties > 0;
+                (kept[len], indices[len]) = (kept[place], indices[place]);
+                (len, ties) = (len + usize::from(is_tie || kept[place] > logit), ties - usize::from(is_tie));
+            }
+            kept.truncate(len);
+            indices.truncate(len);
+        }
+        Ok((kept, indices))
+    }
+
+    /// Lists the logits that reach `threshold`. Once there are `k`, one that only ties with it is too late.
+    fn collect_from(&mut self, threshold: T, logits: &[T], k: usize) {
+        let (indices, (words, rest)) = (&mut self.indices, logits.as_chunks::<WORD>());
+        indices.clear();
         dispatch!(S => {
-            let (lanes, threshold) = (<T::Vector<S>>::LANES, <T::Vector<S>>::splat(threshold));
+            let (lanes, above) = (<T::Vector<S>>::LANES, <T::Vector<S>>::splat(next_up(threshold)));
+            let mut least = <T::Vector<S>>::splat(threshold);
             for (word, logits) in words.iter().enumerate() {
+                if (word + 1).is_multiple_of(LONG / WORD) {
+                    checkpoint(LONG);
+                }
                 let mut bits = 0;
                 for (index, logits) in logits.chunks_exact(lanes).enumerate() {
-                    bits |= threshold.le(Lanes::load(logits)).bits() << (index * lanes);
+                    bits |= least.le(Lanes::load(logits)).bits() << (index * lanes);
                 }
-                set_bits(bits).for_each(|bit| self.indices.push(word * WORD + bit));
+                if bits != 0 {
+                    buffer::grow(indices, WORD);
+                    set_bits(bits).for_each(|bit| indices.push(word * WORD + bit));
+                    if indices.len() >= k {
+                        least = above;
+                    }
+                }
             }
         });
-        self.indices
-            .extend((logits.len() - rest.len()..logits.len()).filter(|&index| logits[index] >= threshold));
-
-        if self.indices.len() > k {
-            maxima.clear();
-            maxima.extend(self.indices.iter().map(|&index| logits[index]));
-            let logit = kth_largest(maxima, k);
-            let ties = k - maxima[..k].iter().filter(|&&other| other > logit).count();
-            let first_left_out = self.indices.iter().filter(|&&index| logits[index] == logit).nth(ties);
-            let last = Ranked { logit, index: first_left_out.map_or(usize::MAX, |&index| index) };
-            self.indices.retain(|&index| last.follows(logits[index], index));
-        }
-        self.logits.clear();
-        self.logits.extend(self.indices.iter().map(|&index| logits[index]));
-        Ok((&self.logits, &self.indices))
+        buffer::grow(indices, rest.len());
+        indices.extend((logits.len() - rest.len()..logits.len()).filter(|&index| logits[index] >= threshold));
     }
+}
+
+fn next_up<T: Real>(value: T) -> T {
+    T::of(if T::IS_F32 { (value.wide() as f32).next_up().into() } else { value.wide().next_up() })
 }
 
 /// Moves the k largest values to the front.
 fn kth_largest<T: Real>(values: &mut [T], k: usize) -> T {
-    *values.select_nth_unstable_by(k - 1, |a, b| b.wide().total_cmp(&a.wide())).1
+    *select_nth(values, k - 1, |a, b| b.wide().total_cmp(&a.wide()))
 }

@@ -1,7 +1,6 @@
 //! Short rows, drawn many at once with one in each lane. Suspect rows fall back to the general paths.
 
 use std::mem::MaybeUninit;
-use std::ops::Range;
 
 use super::blocks::{BLOCK, PARTIAL_SUMS, SMALL_TOTAL};
 use super::job::{Index, Job};
@@ -9,13 +8,10 @@ use super::keys;
 use crate::Result;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::exec::threads::{ranges, try_share};
-use crate::runtime::simd::{Lanes, Real, Simd, Words, dispatch, fold_halves, set_bits};
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::{Lanes, Real, Simd, Words, dispatch, fold_halves};
 use crate::sampling::philox::{Stream, counting};
-use crate::sampling::rows::Row;
-
-const LANES: usize = 16;
-/// Rows are transposed this many at a time: one for each bit of a mask.
-const TILE: usize = u64::BITS as usize;
+use crate::sampling::rows::{Group, LANES, Row, TILE};
 
 /// Shares a job's rows among the threads. They go one in each lane if that is cheaper than `one_row`.
 #[inline]
@@ -26,77 +22,37 @@ pub fn draw_rows<T: Real, I: Index, W: Default, const REPLACEMENT: bool>(
     one_row_cycles: f64,
     one_row: impl Fn(&mut W, Row, &mut [MaybeUninit<I>]) -> Result<()> + Sync,
 ) -> Result<()> {
+    let &Job { ref input, count, stream, .. } = job;
     // Too few rows leave lanes idle.
-    let across_cycles = across_cycles * (LANES as f64 / job.input.rows() as f64).max(1.0);
-    let is_across = job.input.categories <= BLOCK && across_cycles < one_row_cycles;
-    let (task_rows, cycles) = job.input.tasks(if is_across { across_cycles } else { one_row_cycles });
+    let across_cycles = across_cycles * (LANES as f64 / input.rows() as f64).max(1.0);
+    let is_across = input.categories <= BLOCK && across_cycles < one_row_cycles;
+    let (task_rows, cycles) = input.tasks(if is_across { across_cycles } else { one_row_cycles });
     let task_rows = if is_across { task_rows.next_multiple_of(TILE) } else { task_rows };
-    let tasks = ranges(job.input.rows(), task_rows).zip(out.chunks_mut(task_rows.saturating_mul(job.count)));
-    try_share(tasks, cycles, |(state, across): &mut (W, AcrossRows<T>), (rows, out)| {
-        let mut one_row = |row, out: &mut _| one_row(state, job.input.row(row), out);
-        if is_across {
-            across.draw::<I, REPLACEMENT>(job, rows, out, one_row)
-        } else {
-            rows.zip(out.chunks_exact_mut(job.count)).try_for_each(|(row, out)| one_row(row, out))
+    let tasks = ranges(input.rows(), task_rows).zip(out.chunks_mut(task_rows.saturating_mul(count)));
+    try_share(tasks, cycles, |(state, copy, by_category): &mut (W, Scratch<T>, Scratch<f64>), (rows, out)| {
+        if !is_across {
+            let first = rows.start;
+            return input.each_row(rows, copy, |row| {
+                one_row(state, row, &mut out[(row.index - first) * count..][..count])
+            });
         }
+        let scratch = by_category.take(input.categories * LANES).as_chunks_mut().0;
+        let draw = |weights: Group<T>, out: &mut [MaybeUninit<I>]| {
+            let lanes = AcrossRows { weights, stream, first_row: job.row_number(weights.first_row), count };
+            dispatch!(S => if REPLACEMENT { lanes.invert::<S, I>(scratch, out) } else { lanes.smallest_keys::<S, I>(scratch, out) })
+        };
+        input.each_group(rows, (out, count), copy, draw, |row, out| one_row(state, row, out))
     })
 }
 
-#[derive(Default)]
-struct AcrossRows<T> {
-    tile: Scratch<T>,
-    by_category: Scratch<f64>,
-}
-
-impl<T: Real> AcrossRows<T> {
-    /// Draws from `rows`, of one block each. Those that it can't go to `one_row`, in order.
-    fn draw<I: Index, const REPLACEMENT: bool>(
-        &mut self,
-        job: &Job,
-        mut rows: Range<usize>,
-        mut out: &mut [MaybeUninit<I>],
-        mut one_row: impl FnMut(usize, &mut [MaybeUninit<I>]) -> Result<()>,
-    ) -> Result<()> {
-        while !rows.is_empty() {
-            let run = job.input.run(rows.start..rows.end.min(rows.start + TILE));
-            let (done, rest) = out.split_at_mut(run.rows() * job.count);
-            let stride = run.rows().next_multiple_of(LANES);
-            let tile = self.tile.take(run.columns() * stride);
-            run.transposed().copy_to(tile, stride);
-            let scratch = self.by_category.take(run.columns() * LANES).as_chunks_mut().0;
-            let mut fallback = 0;
-            dispatch!(S => {
-                for (group, out) in done.chunks_mut(LANES * job.count).enumerate() {
-                    let first_row = job.row_number(rows.start + group * LANES);
-                    let lanes = Group { weights: &tile[group * LANES..], stride, stream: job.stream, first_row, count: job.count };
-                    let suspects = if REPLACEMENT { lanes.invert::<S, I>(scratch, out) } else { lanes.smallest_keys::<S, I>(scratch, out) };
-                    fallback |= suspects << (group * LANES);
-                }
-            });
-            for row in set_bits(fallback & u64::MAX >> (TILE - run.rows())) {
-                one_row(rows.start + row, &mut done[row * job.count..][..job.count])?;
-            }
-            (rows.start, out) = (rows.start + run.rows(), rest);
-        }
-        Ok(())
-    }
-}
-
-struct Group<'a, T> {
-    /// Each category has a weight for each lane, `stride` after the last category's.
-    weights: &'a [T],
-    stride: usize,
+struct AcrossRows<'a, T> {
+    weights: Group<'a, T>,
     stream: Stream,
     first_row: u64,
     count: usize,
 }
 
-impl<T: Real> Group<'_, T> {
-    #[inline(always)]
-    fn weight<S: Simd>(&self, category: usize) -> S::F64x16 {
-        S::load_sixteen(&self.weights[category * self.stride..])
-    }
-
+impl<T: Real> AcrossRows<'_, T> {
     /// Each lane of `categories` holds a word.
     #[inline(always)]
     fn store<S: Simd, I: Index>(&self, draw: usize, categories: S::F64x16, out: &mut [MaybeUninit<I>]) {
@@ -107,31 +63,46 @@ impl<T: Real> Group<'_, T> {
         }
     }
 
-    /// With replacement. Gives a bit for each row that is invalid, needs rescaling, or has a target past its
-    /// last prefix.
+    /// Stores the prefixes of the weights times `scale`. Gives the last, the total and the lowest weight.
     #[inline(always)]
-    fn invert<S: Simd, I: Index>(&self, prefixes: &mut [[f64; LANES]], out: &mut [MaybeUninit<I>]) -> u64 {
+    fn sums<S: Simd>(&self, scale: S::F64x16, prefixes: &mut [[f64; LANES]]) -> [S::F64x16; 3] {
         let zero = S::F64x16::zero();
         let (mut prefix, mut lowest) = (zero, zero);
         for (category, stored) in prefixes.iter_mut().enumerate() {
-            let weight = self.weight::<S>(category);
-            (prefix, lowest) = (prefix + weight, lowest.min(weight));
+            let weight = self.weights.load::<S>(category);
+            (prefix, lowest) = (prefix + weight * scale, lowest.min(weight));
             prefix.store(stored);
         }
         let mut partials = [zero; PARTIAL_SUMS];
         for (mut category, partial) in partials.iter_mut().enumerate() {
             let mut sum = zero;
             while category < prefixes.len() {
-                sum = sum + self.weight::<S>(category);
+                sum = sum + self.weights.load::<S>(category) * scale;
                 category += PARTIAL_SUMS;
             }
             *partial = sum;
         }
-        let total = fold_halves(&mut partials);
-        let mut suspects = lowest.lt(zero) | total.lt(Lanes::of(SMALL_TOTAL)) | total.is_finite().not();
+        [prefix, fold_halves(&mut partials), lowest]
+    }
+
+    /// With replacement. Gives a bit for each row that is invalid, or has a target past its last prefix.
+    #[inline(always)]
+    fn invert<S: Simd, I: Index>(&self, prefixes: &mut [[f64; LANES]], out: &mut [MaybeUninit<I>]) -> u64 {
+        let (zero, one, small) = (S::F64x16::zero(), S::F64x16::of(1.0), S::F64x16::of(SMALL_TOTAL));
+        let [mut prefix, mut total, lowest] = self.sums::<S>(one, prefixes);
+        let (is_small, is_large) = (total.lt(small), total.is_finite().not());
+        // Sums of `f32`s never need rescaling.
+        if !T::IS_F32 && (is_small | is_large).bits() != 0 {
+            let scale = is_small.select(Lanes::of(SMALL_TOTAL.recip()), is_large.select(small, one));
+            [prefix, total, _] = self.sums::<S>(scale, prefixes);
+        }
+        let mut suspects = lowest.lt(zero) | total.le(zero) | total.is_finite().not();
 
         let (rows, mut uniforms) = (counting::<S::F64x16>(self.first_row), (zero, zero));
         for draw in 0..self.count {
+            if draw % 1024 == 1023 {
+                checkpoint(1024 * LANES * prefixes.len());
+            }
             if draw % 2 == 0 {
                 uniforms = self.stream.pair(rows, Lanes::with_bits(draw as u64 / 2));
             }
@@ -157,7 +128,7 @@ impl<T: Real> Group<'_, T> {
                 uniforms = self.stream.pair(rows, Lanes::with_bits(category as u64 / 2));
             }
             let (uniform, weight) =
-                (if category % 2 == 0 { uniforms.0 } else { uniforms.1 }, self.weight::<S>(category));
+                (if category % 2 == 0 { uniforms.0 } else { uniforms.1 }, self.weights.load::<S>(category));
             suspects = suspects | weight.lt(zero) | weight.is_finite().not();
             zero.lt(weight).select(keys::key(uniform, weight), never).store(key);
         }

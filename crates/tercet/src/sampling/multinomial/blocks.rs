@@ -15,6 +15,8 @@ pub const PARTIAL_SUMS: usize = 16;
 const _: () = assert!(BLOCK == 256 && PARTIAL_SUMS == 16, "docs/draws.md fixes them");
 /// A total below this, or one that overflows, is taken again at another scale.
 pub const SMALL_TOTAL: f64 = f64::from_bits((1023 - 512) << 52);
+/// That of the smallest subnormal, rescaled.
+const LEAST_TOTAL: f64 = f64::from_bits(1) / SMALL_TOTAL;
 
 #[derive(Default)]
 pub struct Blocks {
@@ -28,12 +30,24 @@ impl Blocks {
     /// Sums `row`, and checks it.
     pub fn accumulate<T: Real>(&mut self, row: Row) -> Result<()> {
         buffer::resize(&mut self.starts, row.len().div_ceil(BLOCK) + 1)?;
-        let has_negative = self.sum::<T>(row, 1.0);
-        if has_negative || !(SMALL_TOTAL..f64::INFINITY).contains(&self.total()) {
+        let mut has_negative = self.sum::<T>(row, 1.0);
+        if !has_negative && self.total() > 0.0 && !(SMALL_TOTAL..f64::INFINITY).contains(&self.total()) {
+            let scale = if self.total() < SMALL_TOTAL { SMALL_TOTAL.recip() } else { SMALL_TOTAL };
+            has_negative = self.sum::<T>(row, scale);
+        }
+        if has_negative || !(LEAST_TOTAL..f64::INFINITY).contains(&self.total()) {
             row.check_weights()?;
-            self.sum::<T>(row, if self.total() < SMALL_TOTAL { SMALL_TOTAL.recip() } else { SMALL_TOTAL });
+            return Err(row.changed());
         }
         Ok(())
+    }
+
+    /// Like [`Self::accumulate`], given the row's [`block_masses`], or NaN where a block has a negative weight.
+    pub fn accumulate_masses<T: Real>(&mut self, row: Row, masses: impl Iterator<Item = f64>) -> Result<()> {
+        buffer::resize(&mut self.starts, row.len().div_ceil(BLOCK) + 1)?;
+        self.starts[1..].iter_mut().zip(masses).for_each(|(start, mass)| *start = mass);
+        let is_plain = !self.add_up(1.0) && (SMALL_TOTAL..f64::INFINITY).contains(&self.total());
+        if is_plain { Ok(()) } else { self.accumulate::<T>(row) }
     }
 
     #[inline]
@@ -54,13 +68,18 @@ impl Blocks {
                 }
             }
         });
-        let mut total = 0.0;
+        self.add_up(scale) | has_negative.into_inner()
+    }
+
+    /// Turns masses into starts. Tells whether a mass is negative, so that starts that pass never fall.
+    fn add_up(&mut self, scale: f64) -> bool {
+        let (mut total, mut has_negative) = (0.0, false);
         for start in &mut self.starts[1..] {
-            total += *start;
+            (total, has_negative) = (total + *start, has_negative | (*start < 0.0));
             *start = total;
         }
         self.scale = scale;
-        has_negative.into_inner()
+        has_negative
     }
 
     /// The category that `uniform` picks.
@@ -109,7 +128,7 @@ impl Blocks {
 
 /// Tells whether a weight is negative.
 #[inline(always)]
-fn block_masses<S: Simd, T: Real>(weights: &[T], scale: f64, masses: &mut [f64]) -> bool {
+pub fn block_masses<S: Simd, T: Real>(weights: &[T], scale: f64, masses: &mut [f64]) -> bool {
     let mut lowest = <T::Vector<S>>::zero();
     // Sums of `f32`s never need rescaling.
     let scale = S::F64x16::splat(if T::IS_F32 { 1.0 } else { scale });

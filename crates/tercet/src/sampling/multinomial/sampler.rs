@@ -3,20 +3,22 @@
 use std::fmt;
 use std::mem::MaybeUninit;
 
-use super::blocks::Blocks;
-use super::job::Index;
+use super::blocks::{BLOCK, Blocks};
+use super::job::{Index, Job};
 use super::table::Table;
-use crate::runtime::array::buffer;
+use super::with_replacement;
+use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::array::layout::Dims;
-use crate::runtime::exec::operation;
-use crate::runtime::exec::threads::{allowed, share, try_share};
+use crate::runtime::exec::threads::{allowed, ranges, share, try_share};
+use crate::runtime::exec::{operation, watch::checkpoint};
 use crate::runtime::simd::Real;
+use crate::sampling::philox::{Purpose, Stream};
+use crate::sampling::rows::{Input, LANES};
 use crate::sampling::tuning::{TASK_CYCLES, table};
-use crate::sampling::{philox::Stream, rows::Input};
 use crate::{Result, View};
 
 /// Weights, ready for many calls of [`Multinomial::draw_from`](crate::Multinomial::draw_from). It may be
-/// shared between threads, and takes 12 bytes for each category; in short rows, 56 and some 250 more.
+/// shared between threads, and takes at most 13 bytes for each weight, or 4 MB if that is more.
 ///
 /// ```
 /// use tercet::{Multinomial, WeightedSampler};
@@ -28,7 +30,14 @@ use crate::{Result, View};
 /// ```
 pub struct WeightedSampler {
     pub(crate) shape: Dims<usize>,
-    tables: Vec<Table>,
+    stored: Stored,
+}
+
+enum Stored {
+    Tables(Vec<Table>),
+    /// The weights of many short rows, in C order. Summing such a row costs less than reading its table.
+    Narrow(Vec<f32>),
+    Wide(Vec<f64>),
 }
 
 impl fmt::Debug for WeightedSampler {
@@ -48,13 +57,15 @@ impl WeightedSampler {
 
     fn of_view(weights: View) -> Result<Self> {
         operation(|| {
-            let (shape, input, mut tables) =
-                (weights.shape.clone(), Input::new(weights, "weights")?, Vec::new());
-            buffer::reserve(&mut tables, input.rows())?;
-            tables.resize_with(input.rows(), Table::default);
-            let build = if input.fits_f32() { build::<f32> } else { build::<f64> };
-            build(&input, &mut tables)?;
-            Ok(Self { shape, tables })
+            let (shape, input) = (weights.shape.clone(), Input::new(weights, "weights")?);
+            let stored =
+                match (input.rows() >= LANES && (1..=BLOCK).contains(&input.categories), input.fits_f32()) {
+                    (true, true) => Stored::Narrow(checked_copy(&input)?),
+                    (true, false) => Stored::Wide(checked_copy(&input)?),
+                    (false, true) => Stored::Tables(tables::<f32>(&input)?),
+                    (false, false) => Stored::Tables(tables::<f64>(&input)?),
+                };
+            Ok(Self { shape, stored })
         })
     }
 
@@ -65,28 +76,76 @@ impl WeightedSampler {
         first_row: u64,
         count: usize,
         out: &mut [MaybeUninit<I>],
-    ) {
-        let row_cycles = 200.0 + table::DRAW_CYCLES * count as f64;
-        let cycles =
-            if self.tables.len() < 4 * allowed() { 0.0 } else { self.tables.len() as f64 * row_cycles };
-        let (count, task_rows) = (count.max(1), (TASK_CYCLES / row_cycles) as usize + 1);
-        let tasks = out.chunks_mut(task_rows * count).zip(self.tables.chunks(task_rows));
-        share(tasks.enumerate(), cycles, |tasks| {
-            for (task, (out, tables)) in tasks {
-                for (row, (out, table)) in (task * task_rows..).zip(out.chunks_mut(count).zip(tables)) {
-                    table.draw(stream, first_row.wrapping_add(row as u64), out);
-                }
+    ) -> Result<()> {
+        let categories = self.shape[self.shape.len() - 1];
+        let job = |input| Job { input, count, stream, first_row };
+        match &self.stored {
+            _ if count == 0 => Ok(()),
+            Stored::Narrow(weights) => {
+                with_replacement::draw::<f32, I>(&job(rows_of(weights, categories)?), out)
             }
-        });
+            Stored::Wide(weights) => {
+                with_replacement::draw::<f64, I>(&job(rows_of(weights, categories)?), out)
+            }
+            Stored::Tables(tables) => {
+                draw_from_tables(tables, stream, first_row, count, out);
+                Ok(())
+            }
+        }
     }
 }
 
-fn build<T: Real>(input: &Input, tables: &mut [Table]) -> Result<()> {
+fn rows_of<T: Real>(weights: &[T], categories: usize) -> Result<Input<'_>> {
+    let view =
+        View::from_slice(weights, &[weights.len() / categories, categories], &[categories as isize, 1])?;
+    Input::new(view, "weights")
+}
+
+fn checked_copy<T: Real + bytemuck::Zeroable>(input: &Input) -> Result<Vec<T>> {
+    let (categories, mut row) = (input.categories, 0);
+    let mut weights = buffer::lazy_zeros::<T>(buffer::checked_len(&input.view.shape, size_of::<T>())?)?;
+    while row < input.rows() {
+        let run = input.run(row..input.rows().min(row + 1024));
+        checkpoint(run.rows() * categories);
+        run.copy_to(&mut weights[row * categories..], categories);
+        row += run.rows();
+    }
+    // One draw from each row is the quickest check of them all.
+    let stream = Stream::new(0, 0, Purpose::WithReplacement);
+    let job = Job { input: rows_of(&weights, categories)?, count: 1, stream, first_row: 0 };
+    with_replacement::draw::<T, i32>(&job, &mut buffer::uninit(&[input.rows()])?)?;
+    Ok(weights)
+}
+
+fn tables<T: Real>(input: &Input) -> Result<Vec<Table>> {
+    let mut tables = buffer::collect(input.rows(), (0..input.rows()).map(|_| Table::default()))?;
+    let is_small = input.rows().saturating_mul(input.categories) <= table::MAX_FINE_WEIGHTS;
     let (task_rows, cycles) = input.tasks(500.0 + table::CATEGORY_CYCLES * input.categories as f64);
-    try_share(tables.chunks_mut(task_rows).enumerate(), cycles, |blocks: &mut Blocks, (task, tables)| {
-        (task * task_rows..).zip(tables).try_for_each(|(row, table)| {
-            blocks.accumulate::<T>(input.row(row))?;
-            table.build::<T>(input.row(row), blocks, usize::MAX)
+    let tasks = ranges(input.rows(), task_rows).zip(tables.chunks_mut(task_rows));
+    try_share(tasks, cycles, |(blocks, band): &mut (Blocks, Scratch<T>), (rows, tables)| {
+        input.each_row(rows.clone(), band, |row| {
+            blocks.accumulate::<T>(row)?;
+            tables[row.index - rows.start].build::<T>(row, blocks, if is_small { usize::MAX } else { 0 })
         })
-    })
+    })?;
+    Ok(tables)
+}
+
+fn draw_from_tables<I: Index>(
+    tables: &[Table],
+    stream: Stream,
+    first_row: u64,
+    count: usize,
+    out: &mut [MaybeUninit<I>],
+) {
+    let row_cycles = 200.0 + table::DRAW_CYCLES * count as f64;
+    let cycles = if tables.len() < 4 * allowed() { 0.0 } else { tables.len() as f64 * row_cycles };
+    let task_rows = (TASK_CYCLES / row_cycles) as usize + 1;
+    share(out.chunks_mut(task_rows * count).zip(tables.chunks(task_rows)).enumerate(), cycles, |tasks| {
+        for (task, (out, tables)) in tasks {
+            for (row, (out, table)) in (task * task_rows..).zip(out.chunks_mut(count).zip(tables)) {
+                table.draw(stream, first_row.wrapping_add(row as u64), out);
+            }
+        }
+    });
 }

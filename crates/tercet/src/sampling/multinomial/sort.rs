@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::runtime::array::buffer;
-use crate::runtime::exec::threads::share;
+use crate::runtime::exec::{threads::share, watch::paced};
 use crate::sampling::tuning::keys::{MAX_INSERTION, MAX_RADIX_BITS};
 
 /// Ordered by key, then by index.
@@ -24,8 +24,8 @@ pub fn sort(items: &mut [Keyed], spare: &mut Vec<Keyed>) -> Result<()> {
 
 /// `ends` is scratch memory.
 fn radix_sort(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
-    let (lowest, highest) =
-        items.iter().fold((u64::MAX, 0), |(a, b), item| (a.min(item.key), b.max(item.key)));
+    let keys = paced(items.len()).flat_map(|part| &items[part]).map(|item| item.key);
+    let (lowest, highest) = keys.fold((u64::MAX, 0), |(a, b), key| (a.min(key), b.max(key)));
     if lowest == highest {
         return items.sort_unstable();
     }
@@ -36,16 +36,18 @@ fn radix_sort(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
     ends.clear();
     ends.resize(((highest - lowest) >> shift) as usize + 1, 0);
     let places = ends.as_mut_slice();
-    items.iter().for_each(|item| places[bucket(item)] += 1);
+    paced(items.len()).flat_map(|part| &items[part]).for_each(|item| places[bucket(item)] += 1);
     let (mut start, mut largest) = (0, 0);
     for place in places.iter_mut() {
         largest = largest.max(*place);
         start += std::mem::replace(place, start);
     }
-    for item in &*items {
-        let place = &mut places[bucket(item)];
-        spare[*place] = *item;
-        *place += 1;
+    for part in paced(items.len()) {
+        for item in &items[part] {
+            let place = &mut places[bucket(item)];
+            spare[*place] = *item;
+            *place += 1;
+        }
     }
 
     if largest <= MAX_INSERTION {
@@ -60,7 +62,7 @@ fn radix_sort(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
         share(buckets, cycles, |buckets| {
             let mut ends = Vec::new();
             for (items, distributed) in buckets {
-                items.copy_from_slice(distributed);
+                paced(items.len()).for_each(|part| items[part.clone()].copy_from_slice(&distributed[part]));
                 if items.len() <= MAX_INSERTION {
                     insertion_sort(items)
                 } else {

@@ -8,6 +8,7 @@ use super::job::Index;
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::{ranges, share};
+use crate::runtime::exec::watch::paced;
 use crate::runtime::simd::{Baseline, Lanes, MAX_LANES, Real, Simd, cold_path, dispatch, prefetch};
 use crate::sampling::philox::{BATCH, Stream};
 use crate::sampling::tuning::table::{DRAW_CYCLES, FINE, GROUP, MAX_CACHED, TASK};
@@ -47,7 +48,8 @@ impl Table {
                     let (start, end, last) = (bounds[0], bounds[1], blocks.last_positive(weights));
                     let mut prefix = 0.0;
                     for (threshold, weight) in thresholds[..last].iter_mut().zip(weights) {
-                        prefix += weight.wide() * blocks.scale;
+                        // The guide needs thresholds that never fall, even if another thread writes to the row.
+                        prefix += weight.wide().abs() * blocks.scale;
                         *threshold = if start + prefix < end { start + prefix } else { end };
                     }
                     thresholds[last..].fill(end);
@@ -133,8 +135,10 @@ fn fill_guide(guide: &mut [usize], first: usize, thresholds: &[f64], buckets_per
     let below = |limit: usize| thresholds.partition_point(|&mass| bucket(mass, buckets_per_mass) < limit);
     let (start, end) = (below(first), below(first + guide.len() - 1));
     guide.fill(0);
-    for (count, &mass) in (start + 1..).zip(&thresholds[start..end]) {
-        guide[bucket(mass, buckets_per_mass) + 1 - first] = count;
+    for part in paced(end - start) {
+        for (count, &mass) in (start + part.start + 1..).zip(&thresholds[start..][part]) {
+            guide[bucket(mass, buckets_per_mass) + 1 - first] = count;
+        }
     }
     let mut count = start;
     for entry in guide {

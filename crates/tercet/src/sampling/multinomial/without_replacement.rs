@@ -11,6 +11,7 @@ use super::sort::{Keyed, sort};
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::threads::{lock, ranges, share};
+use crate::runtime::exec::watch::{paced, select_nth};
 use crate::runtime::simd::{Lanes, Real, Simd, dispatch, set_bits};
 use crate::sampling::tuning::keys::{GROUP, TASK};
 use crate::sampling::{philox::BATCH, rows::Row};
@@ -22,8 +23,11 @@ pub fn draw<T: Real, I: Index>(job: &Job, out: &mut [MaybeUninit<I>]) -> Result<
     let by_selection = 500.0 + selection_cycles(job) + 30.0 * draws;
     let across = 20.0 + categories * (7.0 + 0.3 * draws);
     draw_rows::<T, I, SmallestKeys<T>, false>(job, out, across, by_selection, |smallest, row, out| {
-        for (out, drawn) in out.iter_mut().zip(smallest.select(job, row)?) {
-            out.write(I::of(drawn.index));
+        let drawn = smallest.select(job, row)?;
+        for part in paced(out.len()) {
+            for (out, drawn) in out[part.clone()].iter_mut().zip(&drawn[part]) {
+                out.write(I::of(drawn.index));
+            }
         }
         Ok(())
     })
@@ -119,7 +123,8 @@ impl<T: Real> Collector<T> {
         });
         for collector in lock(&collectors).drain(..) {
             let mut collector = collector?;
-            collector.found.append(&mut self.found);
+            buffer::grow(&mut collector.found, self.found.len());
+            paced(self.found.len()).for_each(|part| collector.found.extend_from_slice(&self.found[part]));
             *self = collector;
         }
         Ok(())
@@ -148,7 +153,7 @@ impl<T: Real> Collector<T> {
                 start = group.end;
                 self.filter(job, row, group, limit);
                 if self.found.len() >= max_kept {
-                    limit = Limit::at_key(self.found.select_nth_unstable(job.count - 1).1.key);
+                    limit = Limit::at_key(select_nth(&mut self.found, job.count - 1, Keyed::cmp).key);
                     self.found.truncate(job.count);
                 }
             }
