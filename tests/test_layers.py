@@ -14,7 +14,7 @@ PYTHON, CORE, BINDING = "python/tercet", "crates/tercet/src", "crates/tercet-pyt
 
 # All that is in a folder, from the bottom up. Those on either side of a `|` don't use each other.
 LAYERS = {
-    PYTHON: "_native | _carriers < _convert < _per_row | _timeseries < _operators < _frameworks < _progress"
+    PYTHON: "_native | _carriers < _convert < _origin < _per_row | _timeseries < _operators < _frameworks < _progress"
     " < _distance _index | _logits _sampler _sampling | _integrate | _settings < __init__ < compat",
     f"{PYTHON}/_operators": "operator < distance | sampling | integration < __init__",
     f"{PYTHON}/_frameworks": "library < gpu"
@@ -25,7 +25,7 @@ LAYERS = {
     f"{BINDING}/operators": "distance | sampling | integrate < mod",
     CORE: "error runtime < distance | sampling | integrate < cuda lib",
     f"{CORE}/runtime": "element < environment < simd < exec < array < cuda < mod",
-    f"{CORE}/distance": "tuning < operands < kernel < metrics < options < parameters < call < engine"
+    f"{CORE}/distance": "tuning < operands < pairing < kernel < metrics < options < parameters < call < engine"
     " < pairwise | search | gradient < index | cuda < mod",
     f"{CORE}/distance/search": "request part sorting mask < top_k | radius < collector < refine embedding duplicates"
     " < tiles | codes | tree < filter < searcher < driver < results < api tests < mod",

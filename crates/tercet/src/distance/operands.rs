@@ -25,6 +25,15 @@ pub struct Entry {
     pub column: usize,
 }
 
+/// Batch items that follow one another along one axis, and so are numbered `step` apart.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub axis: usize,
+    pub first: usize,
+    pub len: usize,
+    pub step: usize,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Full,
@@ -140,19 +149,31 @@ impl<'a> Operands<'a> {
         swapped
     }
 
+    /// The first whole run along the last batch axis, or along a longer one if that is short.
+    pub fn longest_run(&self) -> Option<Run> {
+        let axes = &self.batch.axes;
+        let axis = (0..axes.len()).max_by_key(|&axis| axes[axis].len.min(64))?;
+        Some(Run {
+            axis,
+            first: 0,
+            len: axes[axis].len,
+            step: axes[axis + 1..].iter().map(|axis| axis.len).product(),
+        })
+    }
+
     /// The rows of several items as one matrix for each side, where they are evenly spaced. A side that
     /// all items share comes once.
-    pub fn stacked(&self, items: Range<usize>) -> Option<[Matrix<'a>; 2]> {
-        let [axis] = self.batch.axes.as_slice() else { return None };
+    pub fn stacked(&self, items: Run) -> Option<[Matrix<'a>; 2]> {
+        let axis = &self.batch.axes[items.axis];
         if self.width == 0 {
             return None;
         }
-        let (x, y) = self.item(items.start);
-        assert!(items.end <= axis.len);
+        let (x, y) = self.item(items.first);
+        assert!(items.first / items.step % axis.len + items.len <= axis.len);
         let stack = |side: Matrix<'a>, stride| match stride {
             0 => Some(side),
-            // SAFETY: these items lie along the one batch axis.
-            _ => unsafe { side.stacked(items.len(), stride) },
+            // SAFETY: these items lie along that batch axis.
+            _ => unsafe { side.stacked(items.len, stride) },
         };
         Some([stack(x, axis.strides[0])?, stack(y, axis.strides[1])?])
     }

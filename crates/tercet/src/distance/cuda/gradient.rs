@@ -4,14 +4,14 @@ use super::measure::{Measure, TERMS, Term, Tiles};
 use super::units::{Rows, project};
 use crate::distance::Distances;
 use crate::distance::gradient::{self, Order};
-use crate::distance::operands::{Form, Shapes};
+use crate::distance::operands::Form;
 use crate::runtime::array::{batch::c_strides, layout::Dims};
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
 use crate::runtime::cuda::packed::{Batch, Line, Matrix, leading};
 use crate::runtime::cuda::select::{Plan, SELECT, Selection};
 use crate::runtime::cuda::{Gpu, THREADS, WARP, is_integer, real_name};
-use crate::{ElementType, Error, Result, View};
+use crate::{ElementType, Error, Result};
 
 sources! {
     ADJOINTS = "distance/cuda/adjoints.cuh", TERMS;
@@ -54,25 +54,7 @@ enum Partners {
     Queries,
 }
 
-struct Pairs<'a> {
-    /// `None` for a search.
-    form: Option<Form>,
-    /// The distances, or a search's indices.
-    found: DeviceView<'a>,
-    upstream: DeviceView<'a>,
-}
-
-impl Pairs<'_> {
-    /// The CPU's checks, of a zero with each array's type and shape.
-    fn check(&self, shapes: &Shapes, result: ElementType) -> Result<()> {
-        static ZERO: u128 = 0;
-        // SAFETY: with no strides, every element is this zero, which is wide and aligned enough for any type.
-        let [found, upstream] = [&self.found, &self.upstream].map(|view| unsafe {
-            View::from_raw_parts((&raw const ZERO).cast(), view.element, &view.shape, &vec![0; view.ndim()])
-        });
-        gradient::Pairs { form: self.form, found, upstream }.check(shapes, result)
-    }
-}
+type Pairs<'a> = gradient::Pairs<DeviceView<'a>>;
 
 /// See [`Gradients`](crate::Gradients).
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! Chooses the method and the block sizes, from the shapes alone.
 
-use crate::distance::kernel::{Kernel, TILE_ROWS, k_block_width};
+use crate::distance::kernel::{Kernel, Piecewise, TILE_ROWS, k_block_width};
 use crate::distance::operands::Size;
 use crate::distance::options::ComputeMode;
 use crate::distance::tuning::{
@@ -74,9 +74,11 @@ impl Plan {
         let row_bytes = (width.min(k_block_width::<T>()) + block_columns) * size_of::<T>();
         let mut block_rows = even_parts(size.rows, rows.max(4 * ROW_PANEL_BYTES / row_bytes), TILE_ROWS);
         if let Some(transform) = &kernel.transform {
-            // Transformed rows are held whole.
-            let most = (MAX_COPIED_BYTES / size_of::<T>() / width).max(1);
-            (block_rows, block_columns) = (block_rows.min(most), block_columns.min(most));
+            if piecewise(kernel, size.width).is_none() {
+                // Transformed rows are held whole.
+                let most = (MAX_COPIED_BYTES / size_of::<T>() / width).max(1);
+                (block_rows, block_columns) = (block_rows.min(most), block_columns.min(most));
+            }
             let shares = 1.0 / block_rows as f64 + 1.0 / block_columns as f64;
             entry_cycles += transform.cycles() * size.width as f64 * shares;
         }
@@ -109,6 +111,12 @@ impl Plan {
 /// The size, at most about `most` and rounded up to `step`, that cuts `len` most evenly.
 fn even_parts(len: usize, most: usize, step: usize) -> usize {
     if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(step) }
+}
+
+/// The kernel's transform in pieces, if too few whole rows could be held to pay for it.
+#[inline]
+pub fn piecewise<T>(kernel: &Kernel<T>, width: usize) -> Option<&dyn Piecewise<T>> {
+    kernel.transform.as_ref().filter(|_| width > MAX_COPIED_BYTES / size_of::<T>() / 128)?.piecewise()
 }
 
 pub fn summed_width<T>(size: Size, kernel: &Kernel<T>) -> usize {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::block::Block;
+use super::block::{Block, Staging};
 use super::blocking::{Method, row_panel_rows};
 use super::k_blocks::{Totals, all_values};
 use crate::distance::kernel::{Kernel, Panels, RowStats, TILE_ROWS};
@@ -17,6 +17,7 @@ pub struct Direct<T> {
     totals: Totals<T>,
     x_rows: Scratch<T>,
     y_rows: Scratch<T>,
+    staging: [Staging<T>; 2],
     panels: Panels<T>,
     packed: Option<Range<usize>>,
     y_is_finite: bool,
@@ -47,8 +48,9 @@ impl<T: Real> Direct<T> {
                 kernel.micro_kernels[0].is_maximum(),
                 |k_block, out| {
                     let weights = kernel.weights_from(k_block.start);
-                    let x = x.slice_columns(k_block.clone()).read(&mut self.x_rows);
-                    let y = y.slice_columns(k_block).read(&mut self.y_rows);
+                    let [x_staging, y_staging] = &mut self.staging;
+                    let x = row_block.x.k_block(k_block.clone(), x_staging).read(&mut self.x_rows);
+                    let y = row_block.y.k_block(k_block, y_staging).read(&mut self.y_rows);
                     for (sums, out) in kernel.micro_kernels.iter().zip(out.chunks_exact_mut(plane)) {
                         sums.pairs(x, y, weights, out);
                     }
@@ -58,7 +60,7 @@ impl<T: Real> Direct<T> {
             return (sums, y.rows());
         }
         let stride = y.rows().next_multiple_of(lanes::<T>());
-        let sums = self.by_tiles(kernel, x, y, stride, ahead);
+        let sums = self.by_tiles(kernel, row_block, stride, ahead);
         combine_crossed(kernel, row_block, sums, stride);
         (sums, stride)
     }
@@ -66,21 +68,22 @@ impl<T: Real> Direct<T> {
     fn by_tiles(
         &mut self,
         kernel: &Kernel<T>,
-        x: Matrix,
-        y: Matrix,
+        Block { x, y }: &Block<T>,
         stride: usize,
         ahead: Prefetch,
     ) -> &mut [T] {
-        let plane = (x.rows().next_multiple_of(TILE_ROWS) * stride).next_multiple_of(MAX_LANES);
+        let plane = (x.rows.rows().next_multiple_of(TILE_ROWS) * stride).next_multiple_of(MAX_LANES);
         let is_finite = |rows: Matrix, scratch: &mut Scratch<T>| all_values(rows, scratch, T::is_finite);
         self.totals.over_k_blocks(
-            x.columns(),
+            x.rows.columns(),
             plane * kernel.micro_kernels.len(),
             kernel.micro_kernels[0].is_maximum(),
             |k_block, out| {
-                let (x, y) = (x.slice_columns(k_block.clone()), y.slice_columns(k_block.clone()));
-                let weights = kernel.weights_from(k_block.start);
-                if self.packed.replace(k_block.clone()) != Some(k_block) {
+                let [x_staging, y_staging] = &mut self.staging;
+                let (x, weights) =
+                    (x.k_block(k_block.clone(), x_staging), kernel.weights_from(k_block.start));
+                if self.packed.replace(k_block.clone()) != Some(k_block.clone()) {
+                    let y = y.k_block(k_block, y_staging);
                     self.panels.pack(y, kernel.micro_kernels[0].panel_columns());
                     self.y_is_finite = kernel.finite_micro_kernel.is_some() && is_finite(y, &mut self.y_rows);
                 }
@@ -104,27 +107,35 @@ impl<T: Real> Direct<T> {
     }
 
     /// The sums of some entries, a plane of whole vectors for each term. Each depends on its two rows alone.
-    pub fn indexed_pairs(&mut self, kernel: &Kernel<T>, x: Matrix, y: Matrix, entries: &[Entry]) -> &mut [T] {
-        let plane = entries.len().next_multiple_of(MAX_LANES);
+    pub fn indexed_pairs(&mut self, kernel: &Kernel<T>, block: &Block<T>, entries: &[Entry]) -> &mut [T] {
+        let (plane, Block { x, y }) = (entries.len().next_multiple_of(MAX_LANES), block);
+        // What is pending is done to all the rows only if most are wanted.
+        let is_whole = x.is_ready() || x.rows.rows() + y.rows.rows() <= 2 * entries.len();
         self.totals.over_k_blocks(
-            x.columns(),
+            x.rows.columns(),
             plane * kernel.micro_kernels.len(),
             kernel.micro_kernels[0].is_maximum(),
             |k_block, out| {
-                let (x, y) = (x.slice_columns(k_block.clone()), y.slice_columns(k_block.clone()));
-                let weights = kernel.weights_from(k_block.start);
-                for (sums, out) in kernel.micro_kernels.iter().zip(out.chunks_exact_mut(plane)) {
-                    if let Some((x, y)) = x.in_place().zip(y.in_place()) {
-                        sums.indexed_pairs(x, y, weights, entries, out);
-                        continue;
-                    }
-                    let mut padded = [T::zero(); MAX_LANES];
-                    for (entry, out) in entries.iter().zip(out) {
-                        let (x, y) = (
-                            x.row(entry.row).read(&mut self.x_rows),
-                            y.row(entry.column).read(&mut self.y_rows),
-                        );
-                        sums.pairs(x, y, weights, &mut padded);
+                let (weights, [x_staging, y_staging]) =
+                    (kernel.weights_from(k_block.start), &mut self.staging);
+                let terms = kernel.micro_kernels.iter().zip(out.chunks_exact_mut(plane));
+                if is_whole
+                    && let Some(x) = x.k_block(k_block.clone(), x_staging).in_place()
+                    && let Some(y) = y.k_block(k_block.clone(), y_staging).in_place()
+                {
+                    return terms.for_each(|(sums, out)| sums.indexed_pairs(x, y, weights, entries, out));
+                }
+                let [x_part, y_part] = [x, y].map(|side| side.rows.slice_columns(k_block.clone()));
+                let mut padded = [T::zero(); MAX_LANES];
+                for (sums, out) in terms {
+                    for (&Entry { row, column }, out) in entries.iter().zip(out) {
+                        let (x, y) = if x.is_ready() {
+                            (x_part.row(row), y_part.row(column))
+                        } else {
+                            let (x, y) = (x.slice_rows(row..row + 1), y.slice_rows(column..column + 1));
+                            (x.k_block(k_block.clone(), x_staging), y.k_block(k_block.clone(), y_staging))
+                        };
+                        sums.pairs(x.read(&mut self.x_rows), y.read(&mut self.y_rows), weights, &mut padded);
                         *out = padded[0];
                     }
                 }

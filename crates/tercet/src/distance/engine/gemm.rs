@@ -6,14 +6,15 @@
 
 use std::ops::Range;
 
+use super::block::{Block, Side, Staging};
 use super::blocking::row_panel_rows;
 use super::k_blocks::Totals;
 use crate::distance::kernel::{
     CHAIN, Dot, MicroKernel, Panels, TILE_ROWS, Tolerance, choose_centre, k_block_width,
 };
 use crate::distance::operands::Entry;
-use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::array::buffer::{Scratch, grow};
+use crate::runtime::array::matrix::Rows;
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::simd::{Bundle, Lanes, MAX_LANES, Prefetch, Real, Vector, dispatch, lanes, set_bits};
 
@@ -21,6 +22,7 @@ use crate::runtime::simd::{Bundle, Lanes, MAX_LANES, Prefetch, Real, Vector, dis
 pub struct Gemm<T> {
     y: CentredBlock<T>,
     totals: Totals<T>,
+    x_staging: Staging<T>,
     x_rows: Scratch<T>,
     x_centred: Scratch<T>,
 }
@@ -32,6 +34,7 @@ struct CentredBlock<T> {
     centre: Scratch<T>,
     norms: Scratch<T>,
     panels: Panels<T>,
+    staging: Staging<T>,
     rows: Scratch<T>,
     centred: Scratch<T>,
 }
@@ -89,18 +92,19 @@ impl<T: Real> Gemm<T> {
     /// `most_failures` are.
     pub fn squares(
         &mut self,
-        x: Matrix,
-        y: Matrix,
+        block: &Block<T>,
         guard: Guard<T>,
         most_failures: usize,
         failures: &mut Vec<Entry>,
         ahead: Prefetch,
     ) -> Option<(&mut [T], usize)> {
-        let Dots { dots, stride, x_norms, y_norms } = self.dots(x, y, ahead);
+        let Dots { dots, stride, x_norms, y_norms } = self.dots(block, ahead);
+        let columns = block.y.rows.rows();
         failures.clear();
         dispatch!(S => {
             for (row, (dots, &x_norm)) in dots.chunks_exact_mut(stride).zip(&*x_norms).enumerate() {
-                guard_row::<T::Vector<S>>(guard, dots, x_norm, &y_norms[..y.rows()], row, failures);
+                grow(failures, columns);
+                guard_row::<T::Vector<S>>(guard, dots, x_norm, &y_norms[..columns], row, failures);
                 if failures.len() > most_failures {
                     return None;
                 }
@@ -112,14 +116,8 @@ impl<T: Real> Gemm<T> {
 
     /// Lower bounds on the squared distances, or upper ones, with their row stride and, for each row, how
     /// far they may be from the truth.
-    pub fn bounds(
-        &mut self,
-        x: Matrix,
-        y: Matrix,
-        guard: Guard<T>,
-        are_upper: bool,
-    ) -> (&mut [T], usize, &[T]) {
-        let Dots { dots, stride, x_norms, y_norms } = self.dots(x, y, Prefetch::NOTHING);
+    pub fn bounds(&mut self, block: &Block<T>, guard: Guard<T>, are_upper: bool) -> (&mut [T], usize, &[T]) {
+        let Dots { dots, stride, x_norms, y_norms } = self.dots(block, Prefetch::NOTHING);
         let factor = if are_upper { T::one() + guard.error } else { T::one() - guard.error };
         dispatch!(S => {
             let (lanes, splat, load) = (<T::Vector<S>>::LANES, <T::Vector<S>>::splat, <T::Vector<S>>::load);
@@ -139,18 +137,19 @@ impl<T: Real> Gemm<T> {
         (dots, stride, x_norms)
     }
 
-    fn dots(&mut self, x: Matrix, y: Matrix, ahead: Prefetch) -> Dots<'_, T> {
+    fn dots(&mut self, block: &Block<T>, ahead: Prefetch) -> Dots<'_, T> {
+        let (x, y) = (block.x.rows, block.y.rows);
         let stride = y.rows().next_multiple_of(lanes::<T>());
         let dots_len = (x.rows().next_multiple_of(TILE_ROWS) * stride).next_multiple_of(MAX_LANES);
         let sums =
             self.totals.over_k_blocks(x.columns(), dots_len + stride + x.rows(), false, |k_block, sums| {
-                self.y.pack(y, k_block.clone());
+                self.y.pack(&block.y, k_block.clone());
+                let x = block.x.k_block(k_block.clone(), &mut self.x_staging);
                 let (dots, norms) = sums.split_at_mut(dots_len);
                 let (y_norms, x_norms) = norms.split_at_mut(stride);
                 y_norms.copy_from_slice(&self.y.norms.get()[..stride]);
                 for rows in ranges(x.rows(), row_panel_rows::<T>(stride, k_block.len())) {
-                    let row_panel =
-                        x.slice_rows(rows.clone()).slice_columns(k_block.clone()).read(&mut self.x_rows);
+                    let row_panel = x.slice_rows(rows.clone()).read(&mut self.x_rows);
                     let row_panel = shift(
                         row_panel,
                         self.y.centre.get(),
@@ -202,11 +201,11 @@ fn guard_row<V: Vector>(
 }
 
 impl<T: Real> CentredBlock<T> {
-    fn pack(&mut self, y: Matrix, k_block: Range<usize>) {
+    fn pack(&mut self, y: &Side<T>, k_block: Range<usize>) {
         if self.k_block.replace(k_block.clone()) == Some(k_block.clone()) {
             return;
         }
-        let y = y.slice_columns(k_block);
+        let y = y.k_block(k_block, &mut self.staging);
         choose_centre(y, &mut self.rows, self.centre.take(y.columns().next_multiple_of(MAX_LANES)));
         let panel_columns = MicroKernel::<T>::panel_columns(&Dot);
         self.panels.start(y.rows(), y.columns(), panel_columns);

@@ -60,6 +60,15 @@ fn merge<T: Real>(totals: &mut [T], errors: &mut [T], k_block: &[T], is_maximum:
     });
 }
 
+/// Passes one row to `visit`, a k-block at a time.
+#[inline]
+pub fn each_run<T: Real>(row: Matrix, scratch: &mut Scratch<T>, mut visit: impl FnMut(&[T])) {
+    for k_block in ranges(row.columns(), k_block_width::<T>()) {
+        checkpoint(k_block.len());
+        visit(row.slice_columns(k_block).read(scratch).row(0));
+    }
+}
+
 #[inline]
 pub fn all_values<T: Real>(rows: Matrix, scratch: &mut Scratch<T>, holds: impl Fn(T) -> bool) -> bool {
     ranges(rows.columns(), k_block_width::<T>()).all(|k_block| {

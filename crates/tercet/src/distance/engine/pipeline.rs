@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use super::block::{Block, Loader};
+use super::block::{Block, Loader, Pending, Side};
 use super::blocking::{Method, row_panel_rows};
 use super::direct::{Direct, combine_crossed, combine_indexed};
+use super::exact::ExactRows;
 use super::fixup::Fixup;
 use super::gemm::{Gemm, Guard};
+use super::recentre::Recentre;
 use crate::distance::kernel::{Kernel, TILE_ROWS, k_block_width};
 use crate::distance::operands::Entry;
 use crate::runtime::array::buffer::Scratch;
@@ -21,6 +23,7 @@ pub type Sink<'s, T> = dyn FnMut(usize, Rows<T>) + 's;
 pub struct Engine<'k, T> {
     x: Loader<T>,
     y: Loader<T>,
+    scale: T,
     stages: Stages<'k, T>,
 }
 
@@ -35,7 +38,9 @@ struct Stages<'a, T> {
     method: Method,
     direct: Direct<T>,
     gemm: Option<Box<Gemm<T>>>,
+    recentre: Option<Box<Recentre<T>>>,
     fixup: Fixup<T>,
+    exact: Option<Box<[ExactRows; 2]>>,
     entries: Vec<Entry>,
     row_stats: [Scratch<T>; 2],
 }
@@ -47,11 +52,13 @@ impl<'k, T: Real> Engine<'k, T> {
             method,
             direct: Direct::default(),
             gemm: (method == Method::Gemm).then(Box::default),
+            recentre: kernel.after_centring.is_some().then(Box::default),
             fixup: Fixup::default(),
+            exact: None,
             entries: Vec::new(),
             row_stats: Default::default(),
         };
-        Self { x: Loader::default(), y: Loader::default(), stages }
+        Self { x: Loader::default(), y: Loader::default(), scale: T::one(), stages }
     }
 
     /// Starts afresh on other rows.
@@ -62,6 +69,15 @@ impl<'k, T: Real> Engine<'k, T> {
         }
         self.x.forget();
         self.y.forget();
+    }
+
+    /// Has later rows multiplied by a power of two from [`choose_scale`](super::choose_scale). Their sums and
+    /// bounds are then those of the scaled rows, but their distances are the true ones.
+    #[inline]
+    pub fn set_scale(&mut self, scale: T) {
+        if std::mem::replace(&mut self.scale, scale) != scale {
+            self.restart(self.stages.method);
+        }
     }
 
     /// Must be called when other rows of y have been put where the last ones lay.
@@ -75,10 +91,19 @@ impl<'k, T: Real> Engine<'k, T> {
         let stages = &mut self.stages;
         if !self.y.holds(y) {
             stages.direct.forget();
-            stages.fixup.forget();
+            stages.fixup.forget_y();
             stages.gemm.iter_mut().for_each(|products| products.forget());
+            stages.recentre.iter_mut().for_each(|recentre| recentre.forget());
+            stages.exact.iter_mut().for_each(|sides| sides[1].forget());
         }
-        Loaded { block: Block { x: self.x.load(stages.kernel, x), y: self.y.load(stages.kernel, y) }, stages }
+        if !self.x.holds(x) {
+            stages.fixup.forget_x();
+            stages.exact.iter_mut().for_each(|sides| sides[0].forget());
+        }
+        let (kernel, scale) = (stages.kernel, self.scale);
+        let block =
+            Block { x: self.x.load_lazily(kernel, x, scale), y: self.y.load_lazily(kernel, y, scale) };
+        Loaded { block, stages }
     }
 }
 
@@ -103,7 +128,7 @@ impl<'e, T: Real> Loaded<'e, '_, T> {
         let (guard, row_blocks, Self { block, stages }) = (self.guard(), self.row_blocks(), self);
         let (kernel, x, y, width) = (stages.kernel, block.x.rows, block.y.rows, block.x.rows.columns());
         // Recomputing an entry costs several entries of a tile, and far more if its rows must be gathered.
-        let is_in_place = x.in_place::<T>().is_some() && y.in_place::<T>().is_some();
+        let is_in_place = x.in_place::<T>().is_some() && y.in_place::<T>().is_some() && block.x.is_ready();
         let most_failures = |rows: usize| rows * y.rows() / if is_in_place { 8 } else { 128 } + rows;
         let mut products = guard.zip(stages.gemm.as_deref_mut());
 
@@ -112,9 +137,10 @@ impl<'e, T: Real> Loaded<'e, '_, T> {
             && let Some((guard, attempt)) = &mut products
         {
             let (rows, k_block) = (x.rows().min(TILE_ROWS), 0..k_block_width::<T>());
-            let (x, y) = (x.slice_rows(0..rows).slice_columns(k_block.clone()), y.slice_columns(k_block));
+            let [x, y] = [block.x.slice_rows(0..rows), block.y]
+                .map(|side| Side { rows: side.rows.slice_columns(k_block.clone()), ..side });
             if attempt
-                .squares(x, y, *guard, most_failures(rows), &mut stages.entries, Prefetch::NOTHING)
+                .squares(&Block { x, y }, *guard, most_failures(rows), &mut stages.entries, Prefetch::NOTHING)
                 .is_none()
             {
                 products = None;
@@ -127,19 +153,11 @@ impl<'e, T: Real> Loaded<'e, '_, T> {
             // With short rows, the tiles are over before a fetch could be, and roots hide the stores instead.
             let ahead = places.as_ref().filter(|_| width > 8).map_or(Prefetch::NOTHING, RowsMut::prefetcher);
             let squares = products.as_mut().and_then(|(guard, products)| {
-                products.squares(
-                    row_block.x.rows,
-                    y,
-                    *guard,
-                    most_failures(rows.len()),
-                    &mut stages.entries,
-                    ahead,
-                )
+                products.squares(&row_block, *guard, most_failures(rows.len()), &mut stages.entries, ahead)
             });
             let (sums, stride) = if let Some((sums, stride)) = squares {
                 if !stages.entries.is_empty() {
-                    let recomputed =
-                        stages.direct.indexed_pairs(kernel, row_block.x.rows, y, &stages.entries);
+                    let recomputed = stages.direct.indexed_pairs(kernel, &row_block, &stages.entries);
                     for (entry, sum) in stages.entries.iter().zip(recomputed) {
                         sums[entry.row * stride + entry.column] = *sum;
                     }
@@ -151,7 +169,10 @@ impl<'e, T: Real> Loaded<'e, '_, T> {
                 products = None;
                 stages.direct.row_block(kernel, stages.method, &row_block, ahead)
             };
-            if !stages.fixup.row_block(kernel, &row_block, (sums, stride), places) {
+            if let Some(recentre) = &mut stages.recentre {
+                recentre.refine(kernel, &row_block, sums, stride);
+            }
+            if !stages.fixup.row_block(kernel, &block, rows.clone(), (sums, stride), places) {
                 sink(rows.start, Rows::new(sums, rows.len(), y.rows(), stride));
             }
         }
@@ -160,36 +181,70 @@ impl<'e, T: Real> Loaded<'e, '_, T> {
     /// The sums of some rows of x against all of y, and their row stride.
     #[inline]
     pub fn sums(&mut self, rows: Range<usize>) -> (&mut [T], usize) {
-        let Stages { kernel, method, direct, .. } = self.stages;
-        direct.row_block(kernel, *method, &self.block.row_block(rows), Prefetch::NOTHING)
+        let (Stages { kernel, method, direct, recentre, .. }, block) =
+            (&mut *self.stages, self.block.row_block(rows));
+        let (sums, stride) = direct.row_block(kernel, *method, &block, Prefetch::NOTHING);
+        if let Some(recentre) = recentre {
+            recentre.refine(kernel, &block, sums, stride);
+        }
+        (sums, stride)
     }
 
     /// Cheaper bounds on those sums, if the engine has products, and how far each row's may be from them.
     #[inline]
     pub fn bounds(&mut self, rows: Range<usize>, are_upper: bool) -> Option<(&mut [T], usize, &[T])> {
         let (guard, block) = (self.guard()?, self.block.row_block(rows));
-        let (sums, stride, slacks) =
-            self.stages.gemm.as_mut()?.bounds(block.x.rows, block.y.rows, guard, are_upper);
+        let (sums, stride, slacks) = self.stages.gemm.as_mut()?.bounds(&block, guard, are_upper);
         combine_crossed(self.stages.kernel, &block, sums, stride);
         Some((sums, stride, slacks))
     }
 
-    /// The distances of some entries. Each depends on its two rows alone.
+    /// Whether a NaN in one of its rows makes this entry's distance NaN.
+    #[inline]
+    pub fn has_nan(&mut self, entry: Entry) -> bool {
+        self.stages.fixup.has_nan(self.stages.kernel, &self.block, entry)
+    }
+
+    /// The distances of some entries. Without a scale, each depends on its two rows alone.
+    #[inline]
     pub fn indexed_pairs(&mut self, entries: &[Entry]) -> &mut [T] {
-        let Self { block, stages: Stages { kernel, direct, fixup, row_stats: [x_stats, y_stats], .. } } =
-            self;
-        let distances = if let Some(fallback) = kernel.fallback.as_ref().filter(|_| kernel.is_approximate) {
+        self.stages.indexed_pairs(&self.block, entries, false)
+    }
+
+    /// The same as a search returns them: each depends on its two rows alone, and ties are exact where they can be.
+    #[inline]
+    pub fn refined_pairs(&mut self, entries: &[Entry]) -> &mut [T] {
+        let mut block = self.block;
+        if let Pending::Scale(_) = block.x.pending {
+            (block.x.pending, block.y.pending) = (Pending::Nothing, Pending::Nothing);
+        }
+        self.stages.indexed_pairs(&block, entries, true)
+    }
+}
+
+impl<T: Real> Stages<'_, T> {
+    fn indexed_pairs(&mut self, block: &Block<T>, entries: &[Entry], has_exact_ties: bool) -> &mut [T] {
+        let Self { kernel, direct, fixup, exact, row_stats: [x_stats, y_stats], .. } = self;
+        if kernel.is_approximate {
             let distances = x_stats.take(entries.len());
+            fixup.by_fallback(kernel, block, entries, distances);
+            return distances;
+        }
+        let distances = direct.indexed_pairs(kernel, block, entries);
+        combine_indexed(kernel, block, entries.iter().copied(), distances, [x_stats, y_stats]);
+        fixup.indexed_pairs(kernel, block, entries, distances);
+        if let Some(formula) = kernel.exact.as_deref().filter(|_| has_exact_ties) {
+            let (x, y) = (block.x.original, block.y.original);
             for (distance, entry) in distances.iter_mut().zip(entries) {
-                *distance = T::of(fallback(block.pair(entry.row, entry.column)));
+                if formula.may_suit(x.row(entry.row))
+                    && let [x_rows, y_rows] = &mut **exact.get_or_insert_default()
+                    && let Some(x) = x_rows.get(formula, x, entry.row)
+                    && let Some(y) = y_rows.get(formula, y, entry.column)
+                {
+                    *distance = T::of(formula.distance(x, y));
+                }
             }
-            distances
-        } else {
-            let sums = direct.indexed_pairs(kernel, block.x.rows, block.y.rows, entries);
-            combine_indexed(kernel, block, entries.iter().copied(), sums, [x_stats, y_stats]);
-            fixup.indexed_pairs(kernel, block, entries, sums);
-            sums
-        };
+        }
         &mut distances[..entries.len()]
     }
 }

@@ -134,7 +134,13 @@ impl Distances<'_> {
         self
     }
 
-    fn of_both<T: Float>(&self, x: View, y: View, pairs: Pairs, is_paired: bool) -> Result<Gradients<T>> {
+    fn of_both<T: Float>(
+        &self,
+        x: View,
+        y: View,
+        pairs: Pairs<View>,
+        is_paired: bool,
+    ) -> Result<Gradients<T>> {
         operation(|| {
             let [of_x, of_y] = backward(self, &[x.clone(), y.clone()], &pairs, is_paired, T::TYPE)?;
             let shape = |side: usize| if self.is_constant[side] { &[0] } else { &[&x, &y][side].shape[..] };
@@ -142,7 +148,7 @@ impl Distances<'_> {
         })
     }
 
-    fn of_one<T: Float>(&self, x: View, pairs: Pairs) -> Result<ArrayD<T>> {
+    fn of_one<T: Float>(&self, x: View, pairs: Pairs<View>) -> Result<ArrayD<T>> {
         operation(|| {
             let [of_x, _] = backward(self, std::slice::from_ref(&x), &pairs, false, T::TYPE)?;
             Ok(of_x.into_array(&x.shape))
@@ -169,7 +175,7 @@ impl Values {
 fn backward(
     options: &Distances,
     sides: &[View],
-    pairs: &Pairs,
+    pairs: &Pairs<View>,
     is_paired: bool,
     result: ElementType,
 ) -> Result<[Values; 2]> {
@@ -196,7 +202,7 @@ struct Call<'a> {
     parameters: &'a Parameters,
     sides: &'a [View<'a>],
     wanted: [bool; 2],
-    pairs: &'a Pairs<'a>,
+    pairs: &'a Pairs<View<'a>>,
     is_paired: bool,
 }
 

@@ -57,14 +57,15 @@ struct Projection {
 impl Projection {
     fn new(parameters: &Parameters) -> Self {
         let parts = (parameters.formula() == Some(Formula::Correlation)).then(|| {
-            let weights = parameters.given().map_or_else(|| vec![1.0; parameters.width], <[f64]>::to_vec);
+            let weights =
+                parameters.given().map_or_else(|| buffer::filled(1.0, parameters.width), buffer::copy_of);
             let heaviest = weights.iter().copied().fold(0.0, f64::max);
-            let relative: Vec<_> = weights.iter().map(|weight| weight / heaviest).collect();
+            let relative = buffer::vec_of(weights.iter().map(|weight| weight / heaviest));
             let total = dispatch!(S => sum::<S>(&relative, None));
-            relative.iter().map(|weight| weight / total).collect()
+            buffer::vec_of(relative.iter().map(|weight| weight / total))
         });
         Self {
-            roots: parameters.given().unwrap_or_default().iter().map(|weight| weight.sqrt()).collect(),
+            roots: buffer::vec_of(parameters.given().unwrap_or_default().iter().map(|weight| weight.sqrt())),
             parts,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::derivative::{Derivative, LARGEST_PLAIN_ORDER, Order, Rule};
 use crate::ElementType;
+use crate::runtime::array::buffer::vec_of;
 use crate::runtime::simd::{Lanes, MAX_LANES, Real, set_bits};
 
 pub struct Limits<T> {
@@ -46,7 +47,7 @@ impl<T: Real> Limits<T> {
             sizes: [least_size, huge],
             distances: [least, most],
             trusts_zero: stored == T::TYPE && rule.weights.is_none(),
-            weights: weights().chain(padding).map(|weight| T::of(weight / heaviest)).collect(),
+            weights: vec_of(weights().chain(padding).map(|weight| T::of(weight / heaviest))),
             heaviest,
         })
     }

@@ -1,18 +1,21 @@
 //! What a backward pass takes besides the rows.
 
+use std::ops::Deref;
+
 use crate::distance::operands::{Form, Shapes};
-use crate::{ElementType, Error, Result, View};
+use crate::runtime::array::layout::Layout;
+use crate::{ElementType, Error, Result};
 
 /// The pairs that were measured, and the gradient of the loss with respect to each one's distance.
-pub struct Pairs<'a> {
+pub struct Pairs<V> {
     /// `None` for a search.
     pub form: Option<Form>,
     /// The distances, or a search's indices.
-    pub found: View<'a>,
-    pub upstream: View<'a>,
+    pub found: V,
+    pub upstream: V,
 }
 
-impl Pairs<'_> {
+impl<V: Deref<Target = Layout>> Pairs<V> {
     pub fn check(&self, shapes: &Shapes, result: ElementType) -> Result<()> {
         let mut shape = shapes.result_shape(self.form.unwrap_or(Form::Full));
         if self.form.is_none() {

@@ -41,7 +41,7 @@ pub struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     /// The shapes are checked. With `is_paired`, they are those of [`Distances::paired`](crate::Distances::paired).
-    pub fn new(sides: &'a [View], pairs: &'a Pairs, is_paired: bool) -> Result<Self> {
+    pub fn new(sides: &'a [View], pairs: &'a Pairs<View>, is_paired: bool) -> Result<Self> {
         let both = [&sides[0], &sides[sides.len() - 1]];
         let (kind, Pairs { found, upstream, .. }) =
             (pairs.form.map_or(Kind::Neighbours, Kind::Matrix), pairs);

@@ -10,7 +10,7 @@ use crate::distance::search::{Filter, MAX_PART_ROWS};
 use crate::runtime::array::buffer;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::{lock, ranges};
-use crate::runtime::exec::watch::{before_commit, checkpoint};
+use crate::runtime::exec::watch::{before_commit, checkpoint, sort};
 use crate::{ElementType, Error, Result};
 
 /// New rows take in the segments before them that are at most this many times as large.
@@ -131,7 +131,7 @@ impl State {
         let _turn = self.take_turn();
         let before = self.snapshot();
         let mut places = before.find(numbers)?;
-        places.sort_unstable();
+        sort(&mut places, Ord::cmp);
         if let Some(&[(index, row), _]) = places.array_windows().find(|[a, b]| a == b) {
             let number = before.segments[index].part().numbers.get(row);
             return Err(Error::value("numbers", format!("must be distinct, but {number} comes twice")));

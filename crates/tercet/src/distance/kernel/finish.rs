@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use crate::runtime::array::buffer::grow;
 use crate::runtime::array::window::RowsMut;
 use crate::runtime::simd::Real;
 use crate::runtime::simd::{Lanes, cold_path, dispatch, set_bits};
@@ -99,11 +100,12 @@ finish!(SquareRoot, |sum| sum.sqrt(), factor 1.0, order 2.0);
 /// The sums that can't be trusted.
 #[derive(Default)]
 pub struct Suspects<T> {
-    /// A positive sum below this, or an infinite distance, is listed.
+    /// A positive sum below this is listed.
     pub floor: T,
-    pub lists_nan: bool,
     pub list: Vec<usize>,
     pub has_zeros: bool,
+    pub has_infinity: bool,
+    pub has_nan: bool,
 }
 
 /// A [`Finish`]'s loop, behind a pointer.
@@ -162,10 +164,16 @@ fn finish_row<F: Finish, V: Lanes>(
         let unusual = (sum.lt(floor) | distance.lt(V::of(f64::INFINITY)).not()).bits();
         if unusual != 0 {
             cold_path();
-            let zeros = sum.eq(V::zero()).bits();
-            let believed = if suspects.lists_nan { zeros } else { zeros | sum.is_nan().bits() };
+            let (zeros, nan) = (sum.eq(V::zero()).bits(), sum.is_nan().bits());
+            let infinite = distance.eq(V::of(f64::INFINITY)).bits();
             suspects.has_zeros |= zeros != 0;
-            suspects.list.extend(set_bits(unusual & !believed).map(|lane| first + start + lane));
+            suspects.has_infinity |= infinite != 0;
+            suspects.has_nan |= nan != 0;
+            let small = unusual & !(zeros | nan | infinite);
+            if small != 0 {
+                grow(&mut suspects.list, V::LANES);
+                suspects.list.extend(set_bits(small).map(|lane| first + start + lane));
+            }
         }
     }
     let rest = places.len() / V::LANES * V::LANES..places.len();

@@ -1,5 +1,7 @@
 //! What a search's filters may know of a metric.
 
+use crate::runtime::array::buffer::vec_of;
+
 /// How a distance follows from two transformed rows.
 #[derive(Clone)]
 pub enum Geometry {
@@ -30,7 +32,7 @@ impl Geometry {
     pub fn of_norm(p: f64, is_squared: bool, weights: Option<&[f64]>) -> Option<Self> {
         let weights = weights.unwrap_or_default();
         let scale = |&weight: &f64| if weight == 0.0 { 0.0 } else { weight.powf(p.recip()) };
-        let scales: Vec<_> = weights.iter().map(scale).collect();
+        let scales = vec_of(weights.iter().map(scale));
         let is_moderate = |(&weight, scale)| weight == 0.0 || (1e-7..1e7).contains(scale);
         let is_usable = weights.iter().zip(&scales).all(is_moderate);
         is_usable.then_some(Self::Norm(Norm { p, is_squared, scales, sides: Vec::new() }))

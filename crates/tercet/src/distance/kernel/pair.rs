@@ -12,17 +12,25 @@ pub struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// Folds the coordinates, in order: `step` gets each one's index and its two values.
-    pub fn fold<A>(self, mut state: A, mut step: impl FnMut(A, usize, f64, f64) -> A) -> A {
+    /// Folds a few coordinates at a time, in order: `step` gets the first one's index and their values.
+    #[inline]
+    pub fn fold_parts<A>(self, mut state: A, mut step: impl FnMut(A, usize, &[f64], &[f64]) -> A) -> A {
         const PART: usize = 64;
         let (mut x, mut y) = ([0.0; PART], [0.0; PART]);
         for part in ranges(self.x.columns(), PART) {
             checkpoint(part.len());
             self.x.slice_columns(part.clone()).copy_to(&mut x, PART);
             self.y.slice_columns(part.clone()).copy_to(&mut y, PART);
-            state = part.zip(x.iter().zip(&y)).fold(state, |state, (k, (&x, &y))| step(state, k, x, y));
+            state = step(state, part.start, &x[..part.len()], &y[..part.len()]);
         }
         state
+    }
+
+    /// Folds the coordinates, in order: `step` gets each one's index and its two values.
+    pub fn fold<A>(self, state: A, mut step: impl FnMut(A, usize, f64, f64) -> A) -> A {
+        self.fold_parts(state, |state, first, x, y| {
+            x.iter().zip(y).zip(first..).fold(state, |state, ((&x, &y), k)| step(state, k, x, y))
+        })
     }
 
     /// Adds terms without drift (Kahan's summation).

@@ -12,7 +12,7 @@ use super::micro::MicroKernel;
 use super::pair::Pair;
 use super::rounding::Tolerance;
 use super::term::{Term, Weighted};
-use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::buffer::{Scratch, vec_of};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::simd::Real;
 
@@ -20,7 +20,6 @@ use crate::runtime::simd::Real;
 const WEIGHT_PADDING: usize = 64;
 
 pub type Fallback = dyn Fn(Pair) -> f64 + Send + Sync;
-pub type Exact = dyn Fn(Pair) -> Option<f64> + Send + Sync;
 
 pub struct Kernel<T> {
     pub transform: Option<Box<dyn Transform<T>>>,
@@ -33,13 +32,25 @@ pub struct Kernel<T> {
     pub finish: Box<dyn Finisher<T>>,
     pub fallback: Option<Box<Fallback>>,
     /// For searches: a distance whose ties are exact, for the pairs that allow one.
-    pub exact: Option<Box<Exact>>,
+    pub exact: Option<Box<dyn Exact>>,
     /// A smaller sum may have lost terms to underflow.
     pub floor: T,
     /// A sum of zero is true if both rows have only zeros and values at least this large.
     pub min_magnitude: T,
     /// Whether NaN may stand for an overflow on the way.
     pub suspects_nan: bool,
+    /// Whether NaN and infinity may also stand for something else, such as an infinity that has no weight.
+    pub is_ambiguous: bool,
+    /// Whether a NaN in a row makes all its distances NaN.
+    pub spreads_nan: bool,
+    /// A term grows at most as this power of the values.
+    pub degree: f64,
+    /// Whether it grows exactly so, which lets rows be measured in other units.
+    pub is_homogeneous: bool,
+    /// The greatest weight.
+    pub heaviest: f64,
+    /// Present if the transform first subtracts a centre: the rest of it.
+    pub after_centring: Option<Box<dyn Transform<T>>>,
     /// Whether the transform depends on other rows, so that only `fallback` depends on the pair alone.
     pub is_approximate: bool,
     /// Present if a search can bound distances without their sums.
@@ -105,6 +116,12 @@ impl<T: Real> Kernel<T> {
             floor: T::zero(),
             min_magnitude: T::zero(),
             suspects_nan: false,
+            is_ambiguous: false,
+            spreads_nan: true,
+            degree: 1.0,
+            is_homogeneous: false,
+            heaviest: 1.0,
+            after_centring: None,
             is_approximate: false,
             geometry: None,
             product_tolerance: None,
@@ -113,8 +130,10 @@ impl<T: Real> Kernel<T> {
 
     /// For [`Weighted`] terms.
     pub fn with_weights(self, weights: &[f64]) -> Self {
-        let weights = weights.iter().chain(&[0.0; WEIGHT_PADDING]).map(|&weight| T::of(weight)).collect();
-        Self { weights, suspects_nan: true, ..self }
+        // Zero times a term that overflowed is NaN.
+        let (has_zero, heaviest) = (weights.contains(&0.0), weights.iter().fold(0.0, |most, w| w.max(most)));
+        let weights = vec_of(weights.iter().chain(&[0.0; WEIGHT_PADDING]).map(|&weight| T::of(weight)));
+        Self { weights, heaviest, suspects_nan: has_zero, is_ambiguous: has_zero, ..self }
     }
 
     /// A further sum over the same coordinates. Its tiles must be as wide as the first's.
@@ -159,10 +178,41 @@ pub trait Transform<T>: Send + Sync {
 
     /// Fills `out` with the new rows, statistics included. Each original row comes as it is stored.
     fn apply(&self, rows: Matrix, out: &mut [T], scratch: &mut Workspace);
+
+    /// Present if a few coordinates can be transformed at a time, once their row has been read.
+    fn piecewise(&self) -> Option<&dyn Piecewise<T>> {
+        None
+    }
+}
+
+/// What a [`Piecewise`] transform must know of a whole row.
+#[derive(Clone, Copy, Default)]
+pub struct Summary {
+    pub shifts: [f64; 3],
+    pub factors: [f64; 3],
+}
+
+/// A [`Transform`] in two passes, with the same bits, for rows that are too long to be held.
+pub trait Piecewise<T> {
+    fn summarise(&self, row: Matrix, scratch: &mut Workspace) -> Summary;
+    /// Fills `out` with the new coordinates from `first` on, of which `piece` has the original ones.
+    fn apply_to(&self, piece: Matrix, first: usize, rows: &[Summary], out: &mut [T], scratch: &mut Workspace);
+}
+
+/// A distance whose ties are exact, for the rows that allow one.
+pub trait Exact: Send + Sync {
+    /// The length of a prepared row.
+    fn width(&self) -> usize;
+    /// Rules most rows out at a glance.
+    fn may_suit(&self, row: Matrix) -> bool;
+    /// Tells whether the row allows one.
+    fn prepare(&self, row: Matrix, out: &mut [f64], scratch: &mut Workspace) -> bool;
+    fn distance(&self, x: &[f64], y: &[f64]) -> f64;
 }
 
 #[derive(Default)]
 pub struct Workspace {
     pub narrow: Scratch<f32>,
     pub wide: Scratch<f64>,
+    pub order: Scratch<(i64, usize)>,
 }

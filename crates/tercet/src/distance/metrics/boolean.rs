@@ -70,7 +70,7 @@ pub fn build<F: Formula>(setup: &Setup) -> Result<AnyKernel> {
         };
         sums.combined(FromShared::<F> { width: width as f64, formula: PhantomData }).after(Bits { width })
     };
-    Ok(AnyKernel::Double(kernel))
+    Ok(AnyKernel::Double(Kernel { spreads_nan: false, ..kernel }))
 }
 
 /// Packs a row into the bits of `f64`s. Its statistic is its number of true values.

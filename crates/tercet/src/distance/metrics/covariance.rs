@@ -2,130 +2,156 @@
 
 use std::sync::Arc;
 
-use nalgebra::{DMatrix, DMatrixView, DMatrixViewMut, DVector};
-
+use super::linear::{Factor, add_products, equilibrate, matrix_of};
 use super::minkowski;
-use super::minkowski::squares;
+use super::minkowski::{DIFF, squares};
 use super::sample::Sample;
-use super::setup::{Setup, unit_scale};
+use super::setup::{Setup, unit_scale, without_underflow};
 use crate::distance::kernel::{
-    AnyKernel, Combine, Kernel, MAX_SUMS, Pair, SquareRoot, Transform, Workspace, choose_centre,
+    AnyKernel, Combine, Identity, Kernel, MAX_SUMS, Pair, SquareRoot, Transform, Workspace, choose_centre,
 };
-use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::buffer::{Scratch, copy_of, filled, vec_of};
 use crate::runtime::array::matrix::Matrix;
-use crate::runtime::simd::{Lanes, MAX_LANES};
+use crate::runtime::array::reduce::{largest, sum};
+use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::simd::{Lanes, MAX_LANES, dispatch};
 use crate::{Error, Result};
 
-/// For `V`, the variances of the scaled columns and then their scales. For `VI`, a whitener, column by column.
+/// For `V`, the variances of the scaled columns and then their scales. For `VI`, a whitener, row by row.
 pub fn estimate(sample: &[Matrix], is_diagonal: bool) -> Result<Vec<f64>> {
     if !is_diagonal {
-        return Ok(whitener_of_sample(sample)?.data.into());
+        return whitener_of_sample(sample);
     }
     let sample = Sample::new("V", sample, 2)?;
-    Ok(sample.variances()?.iter().chain(&sample.scales).copied().collect())
+    Ok(vec_of(sample.variances().iter().chain(&sample.scales).copied()))
 }
 
 pub fn seuclidean(setup: &Setup) -> Result<AnyKernel> {
-    let column = DVector::from_column_slice;
     let (variances, scales) = match (setup.given, setup.estimate) {
-        (Some(given), _) => (column(given), DVector::repeat(setup.width, 1.0)),
-        (_, Some(estimate)) => (column(&estimate[..setup.width]), column(&estimate[setup.width..])),
+        (Some(given), _) => (copy_of(given), filled(1.0, setup.width)),
+        (_, Some(estimate)) => (copy_of(&estimate[..setup.width]), copy_of(&estimate[setup.width..])),
         _ => return minkowski::norm(setup, 2.0),
     };
-    let weights = variances.zip_map(&scales, |variance, scale| scale / variance * scale);
-    if weights.iter().all(|weight| weight.is_normal() || weight.is_nan()) {
-        return minkowski::norm(&Setup { given: Some(weights.as_slice()), ..*setup }, 2.0);
+    let weights = vec_of(variances.iter().zip(&scales).map(|(variance, scale)| scale / variance * scale));
+    if weights.iter().any(|weight| weight.is_nan()) {
+        return Ok(undefined(setup));
+    } else if weights.iter().all(|weight| weight.is_normal()) {
+        return minkowski::norm(&Setup { given: Some(&weights), ..*setup }, 2.0);
     }
     // No float holds such weights.
-    let diff = move |k: usize, x: f64, y: f64| {
+    let diff = move |k: usize, x: f64, y: f64, factor: f64| {
         let diff = if (x - y).is_finite() { (x - y) * scales[k] } else { x * scales[k] - y * scales[k] };
-        diff.abs() / variances[k].sqrt()
+        factor * diff.abs() / variances[k].sqrt()
     };
-    Ok(AnyKernel::Double(
-        minkowski::fallback_only().with_fallback(move |pair| minkowski::scaled_norm(pair, 2.0, &diff)),
-    ))
+    Ok(AnyKernel::Double(minkowski::fallback_only().with_fallback(move |pair| {
+        without_underflow(|factor| minkowski::scaled_norm(pair, 2.0, |k, x, y| diff(k, x, y, factor)))
+    })))
 }
 
 pub fn mahalanobis(setup: &Setup) -> Result<AnyKernel> {
     let width = setup.width;
     let whitener = Arc::new(match (setup.given, setup.estimate) {
-        (Some(given), _) => whitener_of_inverse(DMatrix::from_row_slice(width, width, given))?,
-        (_, Some(estimate)) => DMatrix::from_column_slice(width, width, estimate),
+        (Some(given), _) => whitener_of_inverse(given, width)?,
+        (_, Some(estimate)) if estimate[0].is_nan() => return Ok(undefined(setup)),
+        (_, Some(estimate)) => copy_of(estimate),
         _ => return minkowski::norm(setup, 2.0),
     });
-    let mut centre = vec![0.0; width.next_multiple_of(MAX_LANES)];
+    let mut centre = filled(0.0, width.next_multiple_of(MAX_LANES));
     if let Some(&y) = setup.sample.last().filter(|y| y.rows() > 0) {
         choose_centre(y, &mut Scratch::default(), &mut centre);
     }
 
-    let kernel: Kernel<f64> = squares(SquareRoot, 2.0, width, None);
-    let share = if setup.result.fits_f32() { 1e-9 } else { 1e-3 };
-    let (guard, transform) =
-        (Uncanleafed { share, floor: kernel.floor }, Whiten { whitener: whitener.clone(), centre });
-    let kernel =
-        Kernel { suspects_nan: true, is_approximate: true, ..kernel }.after(transform).combined(guard);
+    let (rank, share) = (whitener.len() / width, if setup.result.fits_f32() { 1e-9 } else { 1e-3 });
+    let whiten = |centre| Whiten { whitener: whitener.clone(), rank, centre };
+    let kernel: Kernel<f64> = squares(SquareRoot, 2.0, rank, None);
+    let kernel = Kernel {
+        suspects_nan: true,
+        is_ambiguous: true,
+        is_approximate: true,
+        is_homogeneous: false,
+        after_centring: Some(Box::new(whiten(Vec::new()))),
+        ..kernel
+    };
+    let guard = Uncancelled { share, floor: kernel.floor };
+    let kernel = kernel.after(whiten(centre)).combined(guard);
     Ok(AnyKernel::Double(kernel.with_fallback(move |pair| whitened_diff(&whitener, pair))))
 }
 
-/// Scales a symmetric matrix to a unit diagonal, so that the columns' units don't pass for ill condition.
-/// Gives what each row and column was divided by.
-fn equilibrate(matrix: &mut DMatrix<f64>) -> DVector<f64> {
-    let sizes = matrix.diagonal().map(|square| if square == 0.0 { 1.0 } else { square.abs().sqrt() });
-    *matrix = matrix.map_with_location(|row, column, value| value / sizes[row] / sizes[column]);
-    sizes
+/// What a NaN in the sample makes of every distance.
+fn undefined(setup: &Setup) -> AnyKernel {
+    #[derive(Clone, Copy)]
+    struct Nan;
+
+    impl Combine for Nan {
+        const SUMS: usize = 1;
+
+        #[inline(always)]
+        fn combine<V: Lanes>(self, _: [V; MAX_SUMS], _: V, _: V) -> V {
+            V::of(f64::NAN)
+        }
+    }
+    match setup.result.fits_f32() {
+        true => AnyKernel::Single(Kernel::new(DIFF, Identity).combined(Nan)),
+        false => AnyKernel::Double(Kernel::new(DIFF, Identity).combined(Nan)),
+    }
 }
 
-/// The Cholesky factor of an equilibrated matrix, unless that is singular but for rounding.
-fn lower_factor(matrix: DMatrix<f64>) -> Option<DMatrix<f64>> {
-    let noise = 64.0 * matrix.nrows() as f64 * f64::EPSILON;
-    matrix
-        .cholesky()
-        .map(|cholesky| cholesky.unpack())
-        .filter(|factor| factor.diagonal().min().powi(2) > noise)
-}
-
-/// A matrix `W` with `WᵀW = VI`, for a positive semi-definite `VI`.
-fn whitener_of_inverse(inverse: DMatrix<f64>) -> Result<DMatrix<f64>> {
-    let mut symmetric = inverse.zip_map(&inverse.transpose(), f64::midpoint);
-    let sizes = equilibrate(&mut symmetric);
-    let factor = lower_factor(symmetric.clone()).or_else(|| {
-        let is_bounded = symmetric.iter().all(|value| value.abs() < 2.0);
-        let eigen = is_bounded.then(|| symmetric.try_symmetric_eigen(f64::EPSILON, 100 * sizes.len()))??;
-        // A matrix of low rank that was rounded to `f32` has slightly negative eigenvalues.
-        let is_semi_definite = eigen.eigenvalues.min() >= -1e-6 * eigen.eigenvalues.max();
-        let noise = sizes.len() as f64 * f64::EPSILON * eigen.eigenvalues.max();
-        let roots = eigen.eigenvalues.map(|value| if value > noise { value.sqrt() } else { 0.0 });
-        is_semi_definite.then(|| eigen.eigenvectors * DMatrix::from_diagonal(&roots))
-    });
-    let factor = factor.ok_or_else(|| {
-        Error::value("VI", "must be positive definite or semi-definite, but has a negative eigenvalue")
-    })?;
-    Ok(factor.transpose().map_with_location(|_, column, value| value * sizes[column]))
+/// A matrix `W` with `WᵀW = VI`, for a positive semi-definite `VI`. It has as many rows as that has rank, or one.
+fn whitener_of_inverse(inverse: &[f64], width: usize) -> Result<Vec<f64>> {
+    let mut symmetric = filled(0.0, inverse.len());
+    for (index, (row, given)) in
+        symmetric.chunks_exact_mut(width).zip(inverse.chunks_exact(width)).enumerate()
+    {
+        checkpoint(8 * width);
+        let mirrored = given.iter().zip(inverse[index..].iter().step_by(width));
+        row.iter_mut().zip(mirrored).for_each(|(value, (&own, &other))| *value = own.midpoint(other));
+    }
+    let sizes = equilibrate(&mut symmetric, width);
+    let Factor { mut rows, remainder, .. } = Factor::new(symmetric, width, 4.0 * width as f64 * f64::EPSILON);
+    // A matrix of low rank that was rounded to `f32` is slightly indefinite.
+    if remainder.is_nan() || remainder > 4e-6 * width as f64 {
+        return Err(Error::value(
+            "VI",
+            "must be positive definite or semi-definite, but has a negative eigenvalue",
+        ));
+    }
+    rows.resize(rows.len().max(width), 0.0);
+    scale_columns(&mut rows, &sizes);
+    Ok(rows)
 }
 
 /// The same, for the inverse of the sample's covariance.
-fn whitener_of_sample(sample: &[Matrix]) -> Result<DMatrix<f64>> {
-    let sample = Sample::new("VI", sample, sample[0].columns() + 1)?;
-    let mut covariance = sample.covariance()?;
+fn whitener_of_sample(sample: &[Matrix]) -> Result<Vec<f64>> {
+    let width = sample[0].columns();
+    let sample = Sample::new("VI", sample, width + 1)?;
+    let mut covariance = sample.covariance();
     if covariance.iter().any(|value| !value.is_finite()) {
-        return Ok(covariance.map(|_| f64::NAN));
+        covariance.fill(f64::NAN);
+        return Ok(covariance);
     }
-    let units = DMatrix::from_diagonal(&sample.scales.component_div(&equilibrate(&mut covariance)));
-    let inverse = lower_factor(covariance).and_then(|factor| factor.solve_lower_triangular(&units));
-    inverse.ok_or_else(|| {
+    let sizes = equilibrate(&mut covariance, width);
+    let inverse = Factor::new(covariance, width, 64.0 * width as f64 * f64::EPSILON).inverse(width);
+    let mut inverse = inverse.ok_or_else(|| {
         Error::value("VI", "can't be estimated: the covariance is singular, since a column depends on others")
-    })
+    })?;
+    scale_columns(&mut inverse, &vec_of(sample.scales.iter().zip(&sizes).map(|(scale, size)| scale / size)));
+    Ok(inverse)
 }
 
-/// Shifts each row by a common centre, and multiplies it by `whitener`. Its statistic is its new squared length.
+fn scale_columns(matrix: &mut [f64], factors: &[f64]) {
+    matrix.iter_mut().zip(factors.iter().cycle()).for_each(|(value, factor)| *value *= factor);
+}
+
+/// Shifts each row by any centre, and multiplies it by `whitener`. Its statistic is its new squared length.
 struct Whiten {
-    whitener: Arc<DMatrix<f64>>,
+    whitener: Arc<Vec<f64>>,
+    rank: usize,
     centre: Vec<f64>,
 }
 
 impl Transform<f64> for Whiten {
     fn width(&self) -> usize {
-        self.whitener.nrows()
+        self.rank
     }
 
     fn has_stat(&self) -> bool {
@@ -133,37 +159,32 @@ impl Transform<f64> for Whiten {
     }
 
     fn cycles(&self) -> f64 {
-        2.0 + self.width() as f64 / 4.0
+        2.0 + self.rank as f64 / 4.0
     }
 
     fn apply(&self, rows: Matrix, out: &mut [f64], scratch: &mut Workspace) {
-        let (width, len) = (self.width(), rows.rows());
+        let (width, len, rank) = (rows.columns(), rows.rows(), self.rank);
         let shifted = scratch.wide.take(len * width);
         rows.copy_to(shifted, width);
         for row in shifted.chunks_exact_mut(width) {
             row.iter_mut().zip(&self.centre).for_each(|(value, centre)| *value -= centre);
         }
-        let mut whitened = DMatrixViewMut::from_slice(out, width + 1, len);
-        whitened.rows_mut(0, width).gemm(
-            1.0,
-            &*self.whitener,
-            &DMatrixView::from_slice(shifted, width, len),
-            0.0,
-        );
-        for mut row in whitened.column_iter_mut() {
-            row[width] = row.rows(0, width).norm_squared();
-        }
+        out.fill(0.0);
+        add_products(matrix_of(shifted, len, width), matrix_of(&self.whitener, rank, width), out, rank + 1);
+        dispatch!(S => for row in out.chunks_exact_mut(rank + 1) {
+            row[rank] = sum::<S>(&row[..rank], Some(&row[..rank]));
+        });
     }
 }
 
 /// Suspects a distance that is small beside its rows' lengths, since whitening rounded them.
 #[derive(Clone, Copy)]
-struct Uncanleafed {
+struct Uncancelled {
     share: f64,
     floor: f64,
 }
 
-impl Combine for Uncanleafed {
+impl Combine for Uncancelled {
     const SUMS: usize = 1;
 
     #[inline(always)]
@@ -173,16 +194,28 @@ impl Combine for Uncanleafed {
 }
 
 /// Subtracts first, and then whitens.
-fn whitened_diff(whitener: &DMatrix<f64>, pair: Pair) -> f64 {
-    let mut diffs = DVector::zeros(whitener.ncols());
-    // Halves can't overflow when they are subtracted.
-    let share = pair.fold(1.0, |share, _, x, y| if (x - y).is_infinite() { 0.5 } else { share });
-    pair.fold((), |(), k, x, y| diffs[k] = x * share - y * share);
-    if diffs.iter().any(|diff| diff.is_nan()) {
-        return f64::NAN;
-    }
-    let inner = unit_scale(diffs.amax());
-    let whitened = whitener * (diffs * inner);
-    let outer = unit_scale(whitened.amax());
-    (whitened * outer).norm() / outer / inner / share
+fn whitened_diff(whitener: &[f64], pair: Pair) -> f64 {
+    let width = pair.x.columns();
+    let mut values = filled(0f64, 2 * width);
+    let (diffs, whitened) = values.split_at_mut(width);
+    pair.x.copy_to(diffs, width);
+    pair.y.copy_to(whitened, width);
+    dispatch!(S => {
+        // Halves can't overflow when they are subtracted.
+        let overflows = diffs.iter().zip(&*whitened).fold(false, |any, (x, y)| any | (x - y).is_infinite());
+        let share = if overflows { 0.5 } else { 1.0 };
+        diffs.iter_mut().zip(&*whitened).for_each(|(x, y)| *x = *x * share - y * share);
+        if diffs.iter().fold(false, |any, diff| any | diff.is_nan()) {
+            return f64::NAN;
+        }
+        let (inner, whitened) = (unit_scale(largest::<S>(diffs)), &mut whitened[..whitener.len() / width]);
+        diffs.iter_mut().for_each(|diff| *diff *= inner);
+        checkpoint(whitener.len() / 4);
+        for (value, row) in whitened.iter_mut().zip(whitener.chunks_exact(width)) {
+            *value = sum::<S>(row, Some(diffs));
+        }
+        let outer = unit_scale(largest::<S>(whitened));
+        whitened.iter_mut().for_each(|value| *value *= outer);
+        sum::<S>(whitened, Some(whitened)).sqrt() / outer / inner / share
+    })
 }

@@ -16,6 +16,8 @@ fn kernel<T: Real>(width: usize) -> Kernel<T> {
         floor,
         min_magnitude,
         suspects_nan: true,
+        degree: 2.0,
+        is_homogeneous: true,
         geometry: Some(Geometry::Dot),
         ..Kernel::new(Dot, Signed)
     }

@@ -2,12 +2,13 @@
 
 use super::periodic::periodic;
 use super::power::Power;
-use super::setup::Setup;
+use super::setup::{Setup, without_underflow};
 use crate::Result;
 use crate::distance::kernel::{
     AnyKernel, Finish, Geometry, Identity, Kernel, Pair, PowerLaw, SquareRoot, Term, Tolerance, either,
     finish, spreading_max, term,
 };
+use crate::runtime::array::buffer::vec_of;
 use crate::runtime::simd::{Lanes, Real};
 
 /// Above this order, ordinary differences would leave `f32`'s range.
@@ -37,7 +38,7 @@ fn norm_kernel<T: Real>(setup: &Setup, p: f64) -> Kernel<T> {
             };
         }
         (0.0, _) => return Kernel::weighted(Mismatch, weights, Identity),
-        (0.5, None) => Kernel::new(RootOfDiff, Square),
+        (0.5, None) => Kernel { degree: p, ..Kernel::new(RootOfDiff, Square) },
         (1.0, None) => Kernel::new(DIFF, Identity),
         (1.0, _) => underflowing(Kernel::weighted(DIFF, weights, Identity), p, width, weights),
         (2.0, _) => squares(SquareRoot, 2.0, width, weights),
@@ -50,7 +51,7 @@ fn norm_kernel<T: Real>(setup: &Setup, p: f64) -> Kernel<T> {
             Kernel { finite_micro_kernel: Some(Box::new(finite)), ..Kernel::new(LargestDiff, Identity) }
         }
         (f64::INFINITY, Some(weights)) => {
-            let counted: Vec<_> = weights.iter().map(|&weight| f64::from(weight > 0.0)).collect();
+            let counted = vec_of(weights.iter().map(|&weight| f64::from(weight > 0.0)));
             Kernel::weighted(LargestDiff, Some(&counted), Identity)
         }
         (0.000_25..=1000.0, _) => {
@@ -59,18 +60,18 @@ fn norm_kernel<T: Real>(setup: &Setup, p: f64) -> Kernel<T> {
         // No float holds such powers or roots.
         _ => fallback_only(),
     };
-    let weights = weights.map(<[f64]>::to_vec);
+    let weights = setup.owned_weights();
     Kernel { geometry: Geometry::of_norm(p, false, setup.given), ..kernel }
         .with_fallback(move |pair| fallback_norm(pair, p, weights.as_deref()))
 }
 
 /// The largest difference settles zero and NaN, and leaves all else to the fallback.
 pub fn fallback_only<T: Real>() -> Kernel<T> {
-    Kernel { floor: T::infinity(), ..Kernel::new(LargestDiff, Identity) }
+    Kernel { floor: T::infinity(), is_ambiguous: true, ..Kernel::new(LargestDiff, Identity) }
 }
 
 fn squared_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
-    let weights = setup.given.map(<[f64]>::to_vec);
+    let weights = setup.owned_weights();
     Kernel {
         geometry: Geometry::of_norm(2.0, true, setup.given),
         ..squares(Identity, 1.0, setup.width, setup.given)
@@ -97,7 +98,8 @@ pub fn underflowing<T: Real>(kernel: Kernel<T>, p: f64, width: usize, weights: O
         _ => ((tiniest / lightest).powf(p.recip()), tiniest.powf(p)),
     };
     let floor = lowest.max(tiniest / epsilon * width as f64 * heaviest);
-    Kernel { floor: T::of(floor), min_magnitude: T::of(2.0 * smallest / epsilon), ..kernel }
+    let min_magnitude = T::of(2.0 * smallest / epsilon);
+    Kernel { floor: T::of(floor), min_magnitude, degree: p, is_homogeneous: true, ..kernel }
 }
 
 term!(Unequal {} | sum, x, y | sum + (x.ne(y) & V::of(1.0)));
@@ -209,13 +211,19 @@ fn fallback_norm(pair: Pair, p: f64, weights: Option<&[f64]>) -> f64 {
         f64::INFINITY => weigh((x / 2.0 - y / 2.0).abs()) * of_two,
         diff => weigh(diff),
     };
-    if p < 1.0 {
-        return pair
-            .sum(|k, x, y| weigh(k, x, y, &|diff| weights[k] * diff.powf(p), p.exp2()))
-            .powf(p.recip());
-    }
-    let root = |weight: f64| if p == 2.0 { weight.sqrt() } else { weight.powf(p.recip()) };
-    scaled_norm(pair, p, |k, x, y| weigh(k, x, y, &|diff| root(weights[k]) * diff, 2.0))
+    let weighted = |weight: f64, diff: f64| match p {
+        2.0 => weight.sqrt() * diff,
+        // The root of a subnormal weight might be subnormal too, and so lose bits.
+        _ if weight.is_subnormal() => weight.powf(0.5 / p) * diff * weight.powf(0.5 / p),
+        _ => weight.powf(p.recip()) * diff,
+    };
+    without_underflow(|scale| {
+        if p < 1.0 {
+            let term = |k: usize, x, y| weigh(k, x, y, &|diff| weights[k] * (scale * diff).powf(p), p.exp2());
+            return pair.sum(term).powf(p.recip());
+        }
+        scaled_norm(pair, p, |k, x, y| weigh(k, x, y, &|diff| weighted(weights[k], scale * diff), 2.0))
+    })
 }
 
 /// The p-norm of each coordinate's `diff`. Measures each against the largest, so that every term lies in [0, 1].

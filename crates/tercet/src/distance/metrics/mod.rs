@@ -6,6 +6,7 @@ mod covariance;
 mod dot;
 mod haversine;
 mod jensen_shannon;
+mod linear;
 mod minkowski;
 mod periodic;
 mod power;
@@ -14,6 +15,7 @@ mod rows;
 mod sample;
 mod setup;
 mod table;
+mod whole_angles;
 
 pub use self::covariance::estimate;
 pub use self::periodic::shortest_diff;

@@ -4,6 +4,7 @@ use crate::distance::kernel::{
     AnyKernel, Geometry, Kernel, MicroKernel, Pair, Panels, TILE_ROWS, k_block_width,
 };
 use crate::distance::operands::Entry;
+use crate::runtime::array::buffer::{copy_of, filled, grow};
 use crate::runtime::array::matrix::Rows;
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::simd::{MAX_LANES, Prefetch, dispatch};
@@ -33,23 +34,30 @@ fn wrap(diff: f64, side: f64) -> f64 {
 pub fn periodic(mut kernel: Kernel<f64>, sides: &[f64]) -> AnyKernel {
     let inner = kernel.micro_kernels.pop().expect("a norm has one sum");
     kernel.micro_kernels.push(Box::new(Periodic { inner, sides_at: kernel.weights.len() }));
+    grow(&mut kernel.weights, sides.len());
     kernel.weights.extend(sides);
     if let Some(Geometry::Norm(norm)) = &mut kernel.geometry {
-        norm.sides = sides.to_vec();
+        norm.sides = copy_of(sides);
     }
     if sides.iter().any(|&side| side < kernel.min_magnitude) {
         kernel.min_magnitude = f64::INFINITY;
     }
-    let sides = sides.to_vec();
+    let sides = copy_of(sides);
     let fallback = kernel.fallback.take().map(|fallback| {
         Box::new(move |pair: Pair| {
-            let mut diffs = vec![0.0; 2 * sides.len()];
+            let mut diffs = filled(0.0, 2 * sides.len());
             pair.fold((), |(), k, x, y| diffs[k] = shortest_diff(x, y, sides[k]));
             let rows = Rows::new(&diffs, 2, sides.len(), sides.len()).matrix();
             fallback(Pair { x: rows.row(0), y: rows.row(1) })
         }) as _
     });
-    AnyKernel::Double(Kernel { finite_micro_kernel: None, product_tolerance: None, fallback, ..kernel })
+    AnyKernel::Double(Kernel {
+        finite_micro_kernel: None,
+        product_tolerance: None,
+        is_homogeneous: false,
+        fallback,
+        ..kernel
+    })
 }
 
 struct Periodic {
@@ -113,7 +121,7 @@ impl MicroKernel<f64> for Periodic {
         let group_len = (GROUP_VALUES / width + 1).next_multiple_of(MAX_LANES);
         let len = group_len.min(entries.len()) * width;
         // Narrow rows are laid end to end, to be wrapped in whole vectors.
-        let mut values = vec![0.0; 4 * len];
+        let mut values = filled(0.0, 4 * len);
         let [xs, ys, periods, diffs] =
             values.get_disjoint_mut([0, 1, 2, 3].map(|n| n * len..(n + 1) * len)).expect("apart");
         periods.iter_mut().zip(sides[..width].iter().cycle()).for_each(|(period, side)| *period = *side);

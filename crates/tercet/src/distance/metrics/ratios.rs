@@ -2,7 +2,7 @@
 
 use super::boolean;
 use super::minkowski::{DIFF, Unequal, scaled_norm, underflowing};
-use super::setup::{Setup, total, unit_scale};
+use super::setup::{Setup, total, unit_scale, without_underflow};
 use crate::distance::kernel::{
     AnyKernel, Combine, Identity, Kernel, MAX_SUMS, Pair, SquareRoot, Weighted, either, term,
 };
@@ -20,16 +20,23 @@ term!(RelativeDiff { const CYCLES: f64 = 6.0; } |sum, x, y| {
 });
 
 fn canberra_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
-    let weights = setup.given.map(<[f64]>::to_vec);
+    let weights = setup.owned_weights();
     let fallback = move |pair: Pair| {
-        pair.sum(|k, x, y| {
-            let (x, y) = if (x.abs() + y.abs()).is_infinite() { (x / 2.0, y / 2.0) } else { (x, y) };
-            let ratio = if x == 0.0 && y == 0.0 { 0.0 } else { (x - y).abs() / (x.abs() + y.abs()) };
-            weights.as_ref().map_or(ratio, |weights| weights[k] * ratio)
+        without_underflow(|scale| {
+            pair.sum(|k, x, y| {
+                let (x, y) = if (x.abs() + y.abs()).is_infinite() { (x / 2.0, y / 2.0) } else { (x, y) };
+                let ratio = if x == 0.0 && y == 0.0 { 0.0 } else { (x - y).abs() / (x.abs() + y.abs()) };
+                weights.as_ref().map_or(1.0, |weights| weights[k]) * (scale * ratio)
+            })
         })
     };
-    Kernel { suspects_nan: true, ..Kernel::weighted(RelativeDiff, setup.given, Identity) }
-        .with_fallback(fallback)
+    let kernel = Kernel { suspects_nan: true, ..Kernel::weighted(RelativeDiff, setup.given, Identity) };
+    // A ratio is zero or at least a rounding, so only the lightest weights can make a term underflow.
+    let least = (T::min_positive_value() / T::epsilon()).wide() * 4.0;
+    let may_underflow = setup.given.unwrap_or_default().iter().any(|&weight| weight > 0.0 && weight < least);
+    let (floor, min_magnitude) =
+        if may_underflow { (least * setup.width as f64, f64::INFINITY) } else { (0.0, 0.0) };
+    Kernel { floor: T::of(floor), min_magnitude: T::of(min_magnitude), ..kernel }.with_fallback(fallback)
 }
 
 pub fn braycurtis(setup: &Setup) -> Result<AnyKernel> {
@@ -63,7 +70,7 @@ fn braycurtis_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
             (kernel.and(Weighted(SizeOfSum)), 4.0 * setup.width as f64 * T::min_positive_value().wide())
         }
     };
-    let (weights, total) = (setup.given.map(<[f64]>::to_vec), setup.given.map_or(setup.width as f64, total));
+    let (weights, total) = (setup.owned_weights(), setup.given.map_or(setup.width as f64, total));
     let fallback = move |pair: Pair| {
         let sums = |scale: f64| {
             let weight = |k: usize| weights.as_ref().map_or(1.0, |weights| weights[k]);
@@ -83,7 +90,9 @@ fn braycurtis_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
         };
         above / below
     };
-    Kernel { suspects_nan: true, ..kernel }.combined(Quotient { floor }).with_fallback(fallback)
+    Kernel { suspects_nan: true, is_ambiguous: setup.given.is_some(), ..kernel }
+        .combined(Quotient { floor })
+        .with_fallback(fallback)
 }
 
 pub fn hamming(setup: &Setup) -> Result<AnyKernel> {
@@ -111,7 +120,8 @@ impl Combine for Share {
 
 fn hamming_kernel<T: Real>(setup: &Setup) -> Kernel<T> {
     let whole = setup.given.map_or(setup.width as f64, total);
-    Kernel::weighted(Unequal, setup.given, Identity).combined(Share { whole })
+    Kernel { spreads_nan: false, ..Kernel::weighted(Unequal, setup.given, Identity) }
+        .combined(Share { whole })
 }
 
 pub fn nan_euclidean(setup: &Setup) -> Result<AnyKernel> {
@@ -149,5 +159,5 @@ fn nan_euclidean_kernel<T: Real>(width: usize) -> Kernel<T> {
     let kernel = Kernel::new(SquaredDiffIfPresent, SquareRoot)
         .and(Missing)
         .combined(FullWidth { width: width as f64 });
-    underflowing(kernel, 2.0, width, None).with_fallback(fallback)
+    Kernel { spreads_nan: false, ..underflowing(kernel, 2.0, width, None) }.with_fallback(fallback)
 }

@@ -1,6 +1,7 @@
 //! What a metric builds its kernel from.
 
 use crate::ElementType;
+use crate::runtime::array::buffer::{copy_of, vec_of};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce;
 use crate::runtime::simd::dispatch;
@@ -31,13 +32,17 @@ impl Setup<'_> {
             && self.given.is_none_or(|weights| weights.iter().all(is_moderate))
     }
 
+    pub fn owned_weights(&self) -> Option<Vec<f64>> {
+        self.given.map(copy_of)
+    }
+
     /// For metrics that a common factor doesn't change: weights whose sum can't overflow.
     pub fn relative_weights(&self) -> Option<Vec<f64>> {
         let scale = unit_scale(self.given?.iter().fold(0.0, |most, &weight| weight.max(most)));
         // Where they span many orders, the heaviest moves up, as far as a product of two allows.
         let is_wide = self.given?.iter().any(|&weight| weight > 0.0 && weight * scale < 1e-50);
         let scale = if is_wide { (scale * 2f64.powi(400)).min(2f64.powi(1023)) } else { scale };
-        Some(self.given?.iter().map(|weight| weight * scale).collect())
+        Some(vec_of(self.given?.iter().map(|weight| weight * scale)))
     }
 }
 
@@ -49,4 +54,11 @@ pub fn total(weights: &[f64]) -> f64 {
 #[inline]
 pub fn unit_scale(size: f64) -> f64 {
     f64::from_bits((2046 - (size.to_bits() >> 52 & 0x7ff).clamp(1, 2045)) << 52)
+}
+
+/// `scaled` gives a distance times a factor. One whose terms may have been subnormal is found again, far above them.
+pub fn without_underflow(scaled: impl Fn(f64) -> f64) -> f64 {
+    let (distance, lift) = (scaled(1.0), 2f64.powi(600));
+    let lifted = (distance < 1e-280).then(|| scaled(lift) / lift);
+    lifted.filter(|lifted| lifted.is_finite()).unwrap_or(distance)
 }

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use super::out::{Out, store_condensed};
-use crate::distance::engine::{Engine, Method, Plan};
+use crate::distance::engine::{Engine, Method, Plan, choose_scale};
 use crate::distance::kernel::{Kernel, Suspects, k_block_width};
-use crate::distance::operands::{Entry, Form, Operands, Size};
+use crate::distance::operands::{Entry, Form, Operands, Run, Size};
 use crate::distance::options::ComputeMode;
 use crate::distance::tuning::{BLOCK_ROWS, STORED_ROWS, TASK_CYCLES};
+use crate::runtime::array::buffer::grow;
 use crate::runtime::array::matrix::Rows;
 use crate::runtime::exec::threads::{ranges, share};
 use crate::runtime::exec::watch::advance;
@@ -35,8 +36,12 @@ pub fn fill<T: Real>(
         return;
     }
     let plan = Plan::new(size, items.len(), kernel, mode);
-    if items.len() >= 4 && plan.prefers_stacks(size, kernel) && operands.stacked(items.clone()).is_some() {
-        return fill_stacks(kernel, operands, items, out);
+    if items.len() >= 4
+        && plan.prefers_stacks(size, kernel)
+        && items.len() == operands.items()
+        && let Some(run) = operands.longest_run().filter(|run| operands.stacked(*run).is_some())
+    {
+        return fill_stacks(kernel, operands, run, out);
     }
     // Differences are symmetric anyway; products are not. Either way, a large triangle is half the work.
     let may_be_lopsided = plan.method == Method::Gemm || kernel.is_approximate;
@@ -53,7 +58,7 @@ pub fn fill<T: Real>(
     let task_blocks = (TASK_CYCLES / plan.block_cycles()) as usize + 1;
     let tasks = ranges(blocks, if goes_across { task_blocks.max(across.min(16)) } else { task_blocks });
     share(tasks, blocks as f64 * plan.block_cycles(), |tasks| {
-        let mut engine = Engine::new(kernel, plan.method);
+        let (mut engine, mut last_item) = (Engine::new(kernel, plan.method), None);
         for block in tasks.flatten() {
             let (item, place) = (items.start + block / (across * down), block % (across * down));
             let first = place / (stripe * across) * stripe;
@@ -65,6 +70,9 @@ pub fn fill<T: Real>(
             let rows = row * plan.block_rows..size.rows.min((row + 1) * plan.block_rows);
             let columns = column * plan.block_columns..size.columns.min((column + 1) * plan.block_columns);
             let ((x, y), window, pairs) = (operands.item(item), out.window(item), rows.len() * columns.len());
+            if last_item.replace(item) != Some(item) {
+                engine.set_scale(choose_scale(kernel, x, y));
+            }
             let (x, y) = (x.slice_rows(rows.clone()), y.slice_rows(columns.clone()));
             if out.form == Form::Condensed {
                 engine.load(x, y).all_pairs(None, &mut |row, distances| {
@@ -99,9 +107,9 @@ fn fill_tiny<T: Real>(kernel: &Kernel<T>, operands: &Operands, item: usize, out:
     let ((x, y), mut sums) = (operands.item(item), [T::one(); MAX_LANES]);
     kernel.micro_kernels[0].pairs(x.in_place()?, y.in_place()?, &kernel.weights, &mut sums);
     sums[rows * columns..].fill(T::one());
-    let mut suspects = Suspects { floor: kernel.floor, lists_nan: true, ..Suspects::default() };
+    let mut suspects = Suspects { floor: kernel.floor, ..Suspects::default() };
     kernel.finish.finish(&mut sums, MAX_LANES, None, &mut suspects);
-    if suspects.has_zeros || !suspects.list.is_empty() {
+    if suspects.has_zeros || suspects.has_infinity || suspects.has_nan || !suspects.list.is_empty() {
         return None;
     }
     // SAFETY: this is the whole item, and no other thread runs.
@@ -110,13 +118,14 @@ fn fill_tiny<T: Real>(kernel: &Kernel<T>, operands: &Operands, item: usize, out:
 }
 
 /// Takes many small items as one block, of which only each item's own pairs are wanted.
-fn fill_stacks<T: Real>(kernel: &Kernel<T>, operands: &Operands, items: Range<usize>, out: &Out) {
+fn fill_stacks<T: Real>(kernel: &Kernel<T>, operands: &Operands, run: Run, out: &Out) {
     let (Size { rows, columns, width }, is_full) = (operands.size, out.form == Form::Full);
-    let stack = |items| operands.stacked(items).expect("part of a stack");
+    let stack = |run| operands.stacked(run).expect("like the first run");
     let ([x, y], per_stack) =
-        (stack(items.clone()), (2048 / (rows * columns)).min((1 << 16) / ((rows + columns) * width)));
+        (stack(run), (2048 / (rows * columns)).min((1 << 16) / ((rows + columns) * width)).min(run.len));
     let mut entries = Vec::new();
-    for item in 0..per_stack.min(items.len()) {
+    grow(&mut entries, per_stack * rows * columns);
+    for item in 0..per_stack {
         for row in 0..rows {
             let entry = |column| Entry {
                 row: (item * rows + row) % x.rows(),
@@ -125,19 +134,24 @@ fn fill_stacks<T: Real>(kernel: &Kernel<T>, operands: &Operands, items: Range<us
             entries.extend((if is_full { 0 } else { row + 1 }..columns).map(entry));
         }
     }
-    let (per_item, stack_cycles) =
-        (entries.len() / per_stack.min(items.len()), entries.len() * (10 + width / 8));
-    let stacks = ranges(items.len(), per_stack).map(|part| items.start + part.start..items.start + part.end);
-    share(stacks.clone(), stacks.len() as f64 * stack_cycles as f64, |stacks| {
+    let (per_item, stack_cycles) = (entries.len() / per_stack, entries.len() * (10 + width / 8));
+    let (per_run, scale) = (run.len.div_ceil(per_stack), choose_scale(kernel, x, y));
+    let stacks = operands.items() / run.len * per_run;
+    let tasks = ranges(stacks, 1 + TASK_CYCLES as usize / 4 / stack_cycles);
+    share(tasks, stacks as f64 * stack_cycles as f64, |tasks| {
         let mut engine = Engine::new(kernel, Method::Pairs);
-        for items in stacks {
-            let [x, y] = stack(items.clone());
+        engine.set_scale(scale);
+        for index in tasks.flatten() {
+            let (line, start) = (index / per_run, index % per_run * per_stack);
+            let first = (line / run.step * run.len + start) * run.step + line % run.step;
+            let part = Run { first, len: per_stack.min(run.len - start), ..run };
+            let [x, y] = stack(part);
             let mut block = engine.load(x, y);
-            let distances = block.indexed_pairs(&entries[..items.len() * per_item]);
+            let distances = block.indexed_pairs(&entries[..part.len * per_item]);
             advance(distances.len());
             // SAFETY: these items are this task's alone.
             unsafe {
-                out.store_items(items, if is_full { (rows, columns) } else { (1, per_item) }, distances)
+                out.store_items(part, if is_full { (rows, columns) } else { (1, per_item) }, distances)
             };
         }
     });

@@ -1,11 +1,10 @@
 //! Where each distance of a matrix or a triangle is stored.
 
 use std::marker::PhantomData;
-use std::ops::Range;
 
 use crate::ViewMut;
 use crate::distance::kernel::TILE_ROWS;
-use crate::distance::operands::{Form, condensed_place};
+use crate::distance::operands::{Form, Run, condensed_place};
 use crate::runtime::array::batch::Batch;
 use crate::runtime::array::matrix::Rows;
 use crate::runtime::array::window::Window;
@@ -55,22 +54,17 @@ impl<'a> Out<'a> {
 
     /// # Safety
     /// Each item has this shape, and nothing else uses these.
-    pub unsafe fn store_items<T: Real>(
-        &self,
-        items: Range<usize>,
-        (rows, columns): (usize, usize),
-        distances: &[T],
-    ) {
-        let (first, len) = (self.window(items.start), rows * columns);
+    pub unsafe fn store_items<T: Real>(&self, items: Run, (rows, columns): (usize, usize), distances: &[T]) {
+        let (first, len) = (self.window(items.first), rows * columns);
         let is_flat = rows == 1 || first.row_stride == columns as isize * first.column_stride;
         if let [axis] = self.batch.axes.as_slice()
             && is_flat
         {
-            let window = Window { row_stride: axis.strides[0], ..first };
+            let window = Window { row_stride: axis.strides[0] * items.step as isize, ..first };
             // SAFETY: each item is one row of that window.
-            return unsafe { window.store(0, 0, Rows::new(distances, items.len(), len, len)) };
+            return unsafe { window.store(0, 0, Rows::new(distances, items.len, len, len)) };
         }
-        for (item, distances) in items.zip(distances.chunks_exact(len)) {
+        for (item, distances) in (items.first..).step_by(items.step).zip(distances.chunks_exact(len)) {
             // SAFETY: passed on.
             unsafe { self.window(item).store(0, 0, Rows::new(distances, rows, columns, columns)) };
         }

@@ -29,7 +29,8 @@ impl Groups {
         let (all, draws) = (part.rows, 4 * part.len.isqrt() * part.rows.rows() / part.len);
         let draws = (1..=draws as u64)
             .map(|draw| ((u128::from(mix(mix(0, draw), 1)) * all.rows() as u128) >> 64) as u32);
-        let mut sample: Vec<_> = draws.filter(|&row| part.live.contains(row as usize)).collect();
+        let live = draws.filter(|&row| part.live.contains(row as usize));
+        let mut sample = buffer::collect(live.clone().count(), live)?;
         sample.sort_unstable();
         sample.dedup();
         if sample.len() < label(all, &sample)?.1.len() + 24 {

@@ -6,6 +6,7 @@ use crate::distance::kernel::{AnyKernel, Geometry, Kernel, Workspace, with_kerne
 use crate::runtime::array::buffer;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::exec::watch::sort;
 use crate::runtime::simd::Real;
 
 /// Puts rows through the kernel's transform, if it has one.
@@ -106,7 +107,7 @@ pub struct SetAside {
 
 impl SetAside {
     pub fn new(mut rows: Vec<(usize, Unbounded)>) -> crate::Result<Self> {
-        rows.sort_unstable_by_key(|&(row, _)| row);
+        sort(&mut rows, |a, b| a.0.cmp(&b.0));
         let those = |is_nan| {
             let those = rows.iter().filter(move |(_, kind)| (*kind == Unbounded::Nan) == is_nan);
             buffer::collect(those.clone().count(), those.map(|&(row, _)| row))

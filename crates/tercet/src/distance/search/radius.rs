@@ -3,7 +3,7 @@
 use super::request::Request;
 use super::sorting::{MAX_RANKED, rank_each};
 use crate::runtime::array::buffer;
-use crate::runtime::exec::watch::checkpoint;
+use crate::runtime::exec::watch::{checkpoint, sort};
 use crate::runtime::simd::{Simd, dispatch};
 
 pub struct Radius {
@@ -61,7 +61,7 @@ impl Radius {
                 let keys = pairs.iter().map(|pair| pair.1 as u32);
                 rank_each::<<S as Simd>::F32>(keys, #[inline(always)] |index, rank| own[rank] = (pairs[index].1, pairs[index].2));
             } else {
-                own.sort_unstable_by_key(|pair| pair.0);
+                sort(own, |a, b| a.0.cmp(&b.0));
             }
         });
         Ok(sorted)

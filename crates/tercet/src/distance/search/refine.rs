@@ -12,18 +12,8 @@ use crate::runtime::array::matrix::Matrix;
 use crate::runtime::simd::Real;
 
 /// The distances of some entries, rounded to the `result` type. Each depends on its two rows alone.
-pub fn refine<'b, T: Real>(
-    block: &'b mut Loaded<T>,
-    kernel: &Kernel<T>,
-    entries: &[Entry],
-    result: ElementType,
-) -> &'b [T] {
-    let (rows, distances) = (block.block, block.indexed_pairs(entries));
-    if let Some(exact) = &kernel.exact {
-        for (distance, entry) in distances.iter_mut().zip(entries) {
-            *distance = exact(rows.pair(entry.row, entry.column)).map_or(*distance, T::of);
-        }
-    }
+pub fn refine<'b, T: Real>(block: &'b mut Loaded<T>, entries: &[Entry], result: ElementType) -> &'b [T] {
+    let distances = block.refined_pairs(entries);
     if result != T::TYPE && result == ElementType::F32 {
         distances.iter_mut().for_each(|distance| *distance = T::of((distance.wide() as f32).into()));
     }
@@ -73,12 +63,9 @@ impl<T: Real> Refine for Refiner<'_, T> {
                 (part.rows.gather(&self.rows, &mut self.copy), &self.entries[..])
             };
             let mut block = self.engine.load(queries, rows);
-            let (pairs, numbers) = (
-                batch.iter().zip(refine(&mut block, self.kernel, entries, collector.request.result)),
-                part.numbers,
-            );
+            let pairs = batch.iter().zip(refine(&mut block, entries, collector.request.result));
             collector.offer_all(
-                pairs.map(|(entry, distance)| (entry.row, numbers.get(entry.column), distance.wide())),
+                pairs.map(|(entry, distance)| (entry.row, part.numbers.get(entry.column), distance.wide())),
             );
         }
     }

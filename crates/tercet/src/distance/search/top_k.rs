@@ -1,7 +1,8 @@
 //! Each query's best few.
 
 use super::request::Request;
-use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::buffer::{Scratch, grow};
+use crate::runtime::exec::watch::{select_nth, sort};
 
 /// This many are kept in order. More are gathered, and culled when their room is full.
 const MAX_SORTED: usize = 64;
@@ -59,6 +60,7 @@ impl TopK {
     pub fn start(&mut self, rows: usize) {
         self.entries.take(rows.saturating_mul(self.capacity));
         self.rows.clear();
+        grow(&mut self.rows, rows);
         self.rows.resize(rows, Row { len: 0, threshold: Ranked::MAX });
     }
 
@@ -107,7 +109,7 @@ impl TopK {
         let (row, k) = (&mut self.rows[index], self.request.count);
         if k > MAX_SORTED && (row.len > k || row.len == k && row.threshold == Ranked::MAX) {
             let entries = &mut self.entries.get_mut()[index * self.capacity..][..row.len];
-            *row = Row { len: k, threshold: *entries.select_nth_unstable(k - 1).1 };
+            *row = Row { len: k, threshold: *select_nth(entries, k - 1, Ranked::cmp) };
         }
         row.threshold != Ranked::MAX
     }
@@ -132,7 +134,7 @@ impl TopK {
         self.cull(row);
         let entries = &mut self.entries.get_mut()[row * self.capacity..][..self.rows[row].len];
         if self.request.count > MAX_SORTED {
-            entries.sort_unstable();
+            sort(entries, Ranked::cmp);
         }
         entries.iter().map(|&entry| (entry as usize, distance(entry, self.flip)))
     }

@@ -121,6 +121,30 @@ pub fn grow<T>(values: &mut Vec<T>, more: usize) {
     }
 }
 
+/// Collects values whose number is known. Unwinds where `Vec` would abort.
+#[inline]
+pub fn vec_of<T>(values: impl IntoIterator<Item = T>) -> Vec<T> {
+    let (values, mut all) = (values.into_iter(), Vec::new());
+    grow(&mut all, values.size_hint().0);
+    all.extend(values);
+    all
+}
+
+/// Unwinds where `to_vec` would abort.
+#[inline]
+pub fn copy_of<T: Copy>(values: &[T]) -> Vec<T> {
+    vec_of(values.iter().copied())
+}
+
+/// Unwinds where `vec!` would abort.
+#[inline]
+pub fn filled<T: Clone>(value: T, len: usize) -> Vec<T> {
+    let mut all = Vec::new();
+    grow(&mut all, len);
+    paced(len).for_each(|part| all.resize(part.end, value.clone()));
+    all
+}
+
 /// Reusable working memory that starts on a cache line.
 #[derive(Debug, Default)]
 pub struct Scratch<T> {

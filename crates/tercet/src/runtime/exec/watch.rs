@@ -240,15 +240,28 @@ pub fn select_nth<T>(values: &mut [T], index: usize, order: impl Fn(&T, &T) -> c
     if values.len() <= POLL_INTERVAL {
         return values.select_nth_unstable_by(index, order).1;
     }
+    values.select_nth_unstable_by(index, counted(order)).1
+}
+
+/// `sort_unstable_by`, with checkpoints.
+#[inline]
+pub fn sort<T>(values: &mut [T], order: impl Fn(&T, &T) -> cmp::Ordering) {
+    if values.len() <= POLL_INTERVAL {
+        checkpoint(values.len());
+        return values.sort_unstable_by(order);
+    }
+    values.sort_unstable_by(counted(order));
+}
+
+fn counted<T>(order: impl Fn(&T, &T) -> cmp::Ordering) -> impl FnMut(&T, &T) -> cmp::Ordering {
     let mut comparisons = 0;
-    let counted = |a: &T, b: &T| {
+    move |a, b| {
         comparisons += 1;
         if comparisons % POLL_INTERVAL == 0 {
             checkpoint(POLL_INTERVAL);
         }
         order(a, b)
-    };
-    values.select_nth_unstable_by(index, counted).1
+    }
 }
 
 /// A last checkpoint before a change that can't be undone. A call that has been slow enough to poll reports at once.

@@ -3,7 +3,7 @@
 use super::screen::Screen;
 use super::thresholds::Thresholds;
 use crate::ElementType;
-use crate::distance::engine::{Engine, Method, Plan, summed_width};
+use crate::distance::engine::{Engine, Method, Plan, choose_scale, summed_width};
 use crate::distance::kernel::{Geometry, Kernel, TILE_ROWS, k_block_width, with_kernel};
 use crate::distance::operands::{Entry, Size};
 use crate::distance::search::collector::Collector;
@@ -12,7 +12,7 @@ use crate::distance::search::part::{Part, Queries, Selection};
 use crate::distance::search::refine::refine;
 use crate::distance::search::request::Context;
 use crate::distance::tuning::{BLOCK_ROWS, CACHED_BYTES, MAX_CANDIDATES, MAX_COPIED_BYTES};
-use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::buffer::{Scratch, grow};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::exec::watch::checkpoint;
@@ -60,6 +60,7 @@ pub fn scanner<'k>(context: Context<'k>) -> Box<dyn Scan + 'k> {
             engine,
             thresholds,
             candidates: Vec::new(),
+            are_nan: Vec::new(),
             nans: Vec::new(),
             slacks: Vec::new(),
             values: Scratch::default(),
@@ -89,6 +90,12 @@ impl<T: Real> Scan for Scanner<'_, T> {
         let plan = plan(context, Size { rows: slots.len(), columns: part.len, width: part.rows.columns() });
         let x = slots.of(queries.rows, x_copy);
         filter.engine.restart(plan.method);
+        // Inner products that leave the range are ties in any units.
+        if !matches!(filter.kernel.geometry, Some(Geometry::Dot)) {
+            let scale = choose_scale(filter.kernel, x, part.rows);
+            filter.engine.set_scale(scale);
+            filter.thresholds.set_scale(filter.kernel, scale.wide());
+        }
         filter.thresholds.start(slots.iter().map(|slot| collector.worst(slot)));
         filter.nans.clear();
         filter
@@ -150,6 +157,8 @@ struct Filter<'k, T> {
     engine: Engine<'k, T>,
     thresholds: Thresholds<T>,
     candidates: Vec<Entry>,
+    /// For the newest candidates' sums.
+    are_nan: Vec<bool>,
     /// For each row of x, how many more distances of NaN it may want. Later ones would tie, and lose.
     nans: Vec<usize>,
     slacks: Vec<T>,
@@ -166,7 +175,7 @@ impl<T: Real> Filter<'_, T> {
         result: ElementType,
         mut offer: impl FnMut(usize, usize, f64) -> Option<f64>,
     ) {
-        let Self { kernel, engine, thresholds, candidates, nans, slacks, values } = self;
+        let Self { kernel, engine, thresholds, candidates, are_nan, nans, slacks, values } = self;
         engine.forget_y();
         let (mut block, mut has_bounds, columns) = (engine.load(x, y), true, y.rows());
         // A tile adds an inner product's terms in another order than refinement does, and they may cancel.
@@ -193,19 +202,21 @@ impl<T: Real> Filter<'_, T> {
                     }
                 }
                 thresholds.filter(sums, stride, columns, rows.clone(), slacks, candidates);
-                if thresholds.believes_nan {
-                    let mut kept = before;
-                    for index in before..candidates.len() {
-                        let entry @ Entry { row, column } = candidates[index];
-                        let is_nan = sums[(row - rows.start) * stride + column].is_nan();
-                        (candidates[kept], kept) = (entry, kept + usize::from(!is_nan || nans[row] > 0));
-                        nans[row] = nans[row].saturating_sub(is_nan.into());
-                    }
-                    candidates.truncate(kept);
+                are_nan.clear();
+                grow(are_nan, candidates.len() - before);
+                let sum = |entry: &Entry| sums[(entry.row - rows.start) * stride + entry.column];
+                are_nan.extend(candidates[before..].iter().map(|entry| sum(entry).is_nan()));
+                let (mut kept, believes_nan) = (before, thresholds.believes_nan());
+                for (index, &is_nan) in (before..).zip(&*are_nan) {
+                    let entry @ Entry { row, .. } = candidates[index];
+                    let is_nan = is_nan && (believes_nan || block.has_nan(entry));
+                    (candidates[kept], kept) = (entry, kept + usize::from(!is_nan || nans[row] > 0));
+                    nans[row] = nans[row].saturating_sub(is_nan.into());
                 }
+                candidates.truncate(kept);
             }
             if candidates.len() >= MAX_CANDIDATES || rows.end == x.rows() && !candidates.is_empty() {
-                let (distances, mut worst) = (refine(&mut block, kernel, candidates, result), None);
+                let (distances, mut worst) = (refine(&mut block, candidates, result), None);
                 for (index, (&Entry { row, column }, distance)) in
                     candidates.iter().zip(distances).enumerate()
                 {

@@ -7,7 +7,7 @@ use crate::distance::kernel::{Geometry, Kernel, PowerLaw};
 use crate::distance::operands::Entry;
 use crate::distance::search::embedding::result_range;
 use crate::distance::search::request::Request;
-use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::buffer::{Scratch, grow};
 use crate::runtime::simd::{Real, Vector, dispatch, set_bits};
 
 /// Sums are negated where the largest are wanted, so that lower is always better.
@@ -21,8 +21,7 @@ pub struct Thresholds<T> {
     pub own_columns: Vec<usize>,
     /// A term may overflow on the way to a sum that doesn't.
     suspects_infinity: bool,
-    /// Whether a sum of NaN is a distance of NaN.
-    pub believes_nan: bool,
+    suspects_nan: bool,
     minima: Scratch<T>,
 }
 
@@ -30,6 +29,8 @@ pub struct Thresholds<T> {
 #[derive(Clone, Copy)]
 struct Scale {
     law: PowerLaw,
+    /// Distances grow by both these factors in the units that the sums are taken in.
+    units: [f64; 2],
     sign: f64,
     /// Whether a distance is its sum, and may be negative.
     is_signed: bool,
@@ -45,6 +46,18 @@ struct Scale {
 }
 
 impl Scale {
+    #[inline]
+    fn sum_of(&self, distance: f64) -> f64 {
+        self.law.factor * power(distance * self.units[0] * self.units[1], self.law.order)
+    }
+
+    fn with_units(self, units: [f64; 2]) -> Self {
+        let scale = Self { units, ..self };
+        let [low, high] =
+            [2.0 * self.smallest / self.margin, self.largest / 4.0].map(|end| scale.sum_of(end));
+        Self { ordinary_sums: if self.sign < 0.0 { [-high, -low] } else { [low, high] }, ..scale }
+    }
+
     /// No pair whose signed sum is higher has a distance as good as this.
     #[inline]
     fn limit(&self, distance: f64) -> f64 {
@@ -58,7 +71,7 @@ impl Scale {
         if distance.is_nan() || widened >= self.largest {
             return f64::INFINITY;
         }
-        let sum = self.law.factor * power(widened.max(0.0), self.law.order);
+        let sum = self.sum_of(widened.max(0.0));
         (self.sign * sum).max(f64::MIN) + self.floor
     }
 
@@ -91,21 +104,33 @@ impl<T: Real> Thresholds<T> {
         let is_signed = matches!(kernel.geometry, Some(Geometry::Dot));
         let sign = if wants_largest { -1.0 } else { 1.0 };
         let floor = kernel.floor.wide() + T::min_positive_value().wide();
-        let [low, high] =
-            [2.0 * smallest / margin, largest / 4.0].map(|end| law.factor * power(end, law.order));
-        let ordinary_sums = if wants_largest { [-high, -low] } else { [low, high] };
+        let (units, ordinary_sums) = ([1.0; 2], [0.0; 2]);
         let growth = power((1.0 + 3.0 * sign * margin).max(0.0), law.order);
-        let scale = Scale { law, sign, floor, margin, smallest, is_signed, largest, ordinary_sums, growth };
+        let scale =
+            Scale { law, units, sign, floor, margin, smallest, is_signed, largest, ordinary_sums, growth };
         let suspects_infinity = !kernel.weights.is_empty() || is_signed || law.order.fract() != 0.0;
         Self {
-            scale,
+            scale: scale.with_units(units),
             count,
             limits: Vec::new(),
             own_columns: Vec::new(),
             suspects_infinity,
-            believes_nan: !(suspects_infinity || kernel.suspects_nan),
+            suspects_nan: suspects_infinity || kernel.suspects_nan,
             minima: Scratch::default(),
         }
+    }
+
+    /// For the sums of rows that are multiplied by `scale`.
+    pub fn set_scale(&mut self, kernel: &Kernel<T>, scale: f64) {
+        if scale != self.scale.units[0] {
+            let is_squared = kernel.degree != self.scale.law.order;
+            self.scale = self.scale.with_units([scale, if is_squared { scale } else { 1.0 }]);
+        }
+    }
+
+    /// Whether a sum of NaN is a distance of NaN. Two values that a scale has made infinite differ by NaN too.
+    pub fn believes_nan(&self) -> bool {
+        !self.suspects_nan && self.scale.units[0] <= 1.0
     }
 
     pub fn wants_largest(&self) -> bool {
@@ -179,6 +204,7 @@ impl<T: Real> Thresholds<T> {
                 self.tighten_by_sums::<V, LARGEST>(&row_block, row);
             }
         }
+        grow(entries, row_block.rows.len() * row_block.columns);
         for row in row_block.rows.clone() {
             let before = entries.len();
             self.list::<V, LARGEST>(row_block.row(row), row, entries);

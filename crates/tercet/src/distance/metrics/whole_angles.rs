@@ -1,0 +1,66 @@
+//! For rows of small whole numbers, the distance as a function of the exact squared cosine, so that equal angles tie.
+
+use super::rows::{Origin, rank};
+use super::setup::total;
+use crate::distance::kernel::{Exact, Workspace};
+use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::reduce::sum;
+use crate::runtime::simd::dispatch;
+
+/// A prepared row is followed by its sum and its product with itself.
+pub struct WholeAngles {
+    pub width: usize,
+    pub origin: Origin,
+}
+
+#[inline(always)]
+fn is_whole(value: f64) -> bool {
+    // The cast would keep a loop from vectorising.
+    value == value.round_ties_even() && value.abs() <= i64::MAX as f64
+}
+
+impl WholeAngles {
+    /// The product of two rows about their origins, in whole numbers, and a bound on those numbers.
+    fn product(&self, x: &[f64], y: &[f64], totals: f64) -> (f64, f64) {
+        let count = if self.origin == Origin::Zero { 1.0 } else { self.width as f64 };
+        let products = count * dispatch!(S => sum::<S>(&x[..self.width], Some(&y[..self.width])));
+        (if self.origin == Origin::Zero { products } else { products - totals }, products)
+    }
+}
+
+impl Exact for WholeAngles {
+    fn width(&self) -> usize {
+        self.width + 2
+    }
+
+    fn may_suit(&self, row: Matrix) -> bool {
+        self.origin == Origin::MeanRank || (0..self.width.min(4)).all(|k| is_whole(row.get(0, k)))
+    }
+
+    fn prepare(&self, original: Matrix, out: &mut [f64], scratch: &mut Workspace) -> bool {
+        let (row, rest) = out.split_at_mut(self.width);
+        original.copy_to(row, self.width);
+        if self.origin == Origin::MeanRank {
+            rank(row, &mut scratch.order);
+        }
+        if !dispatch!(row.iter().fold(true, |all, &value| all & is_whole(value))) {
+            return false;
+        }
+        let start = if self.origin == Origin::Zero { 0.0 } else { row[0] };
+        row.iter_mut().for_each(|value| *value -= start);
+        rest[0] = total(row);
+        let (square, size) = self.product(row, row, rest[0] * rest[0]);
+        rest[1] = square;
+        size < (1u64 << 53) as f64
+    }
+
+    fn distance(&self, x: &[f64], y: &[f64]) -> f64 {
+        let (xy, _) = self.product(x, y, x[self.width] * y[self.width]);
+        let [xx, yy, size] =
+            [x[self.width + 1], y[self.width + 1], xy.abs()].map(|value| u128::from(value as u64));
+        let (whole, along) = (xx * yy, size * size);
+        let (cosine, squared_sine) =
+            ((along as f64 / whole as f64).sqrt(), (whole - along) as f64 / whole as f64);
+        if xy > 0.0 { squared_sine / (1.0 + cosine) } else { 1.0 + cosine }
+    }
+}
