@@ -129,7 +129,7 @@ impl<T: Real> Diagonal<'_, T> {
             let is_idle = upstream == T::zero() || self.limits.is_idle(distance);
             let is_plain = !is_idle && distance > T::zero() && distance.is_finite();
             if !(is_plain
-                && share_ties::<T, V>([self.x.row(row), self.y.row(row)], distance, upstream, shares))
+                && share_ties::<T, V, false>([self.x.row(row), self.y.row(row)], distance, upstream, shares))
             {
                 shares[..width].fill(T::zero());
                 self.suspects.extend((!is_idle).then_some(Entry { row, column: row }));

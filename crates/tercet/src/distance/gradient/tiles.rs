@@ -157,12 +157,14 @@ impl<T: Real> RowBlock<'_, T> {
                     suspects.push(Entry { row, column });
                     continue;
                 } else if ties > 1 {
-                    share_ties::<T, V>([x, y], distance, upstream, shares);
+                    share_ties::<T, V, true>([x, y], distance, upstream, shares);
                     for sums in
                         [&mut self.x_sums[row * self.stride..], &mut self.y_sums[column * self.stride..]]
                     {
-                        for k in (0..padded).step_by(V::LANES) {
-                            (V::load(&sums[k..]) + V::load(&shares[k..])).store(&mut sums[k..]);
+                        for (sums, shares) in
+                            sums[..padded].chunks_exact_mut(V::LANES).zip(shares.chunks_exact(V::LANES))
+                        {
+                            (V::load(sums) + V::load(shares)).store(sums);
                         }
                     }
                     continue;

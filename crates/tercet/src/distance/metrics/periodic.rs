@@ -80,6 +80,16 @@ fn fill(out: &mut [f64], coordinates: impl Iterator<Item = (f64, f64, f64)> + Cl
     }
 }
 
+/// A call would cost more than the copy of a point.
+#[inline(always)]
+fn copy_row(row: &[f64], out: &mut [f64]) {
+    match (row, out) {
+        (&[a, b], [x, y]) => (*x, *y) = (a, b),
+        (&[a, b, c], [x, y, z]) => (*x, *y, *z) = (a, b, c),
+        (row, out) => out.copy_from_slice(row),
+    }
+}
+
 impl MicroKernel<f64> for Periodic {
     fn step_cycles(&self) -> f64 {
         self.inner.step_cycles() + 10.0
@@ -124,12 +134,12 @@ impl MicroKernel<f64> for Periodic {
         let mut values = filled(0.0, 4 * len);
         let [xs, ys, periods, diffs] =
             values.get_disjoint_mut([0, 1, 2, 3].map(|n| n * len..(n + 1) * len)).expect("apart");
-        periods.iter_mut().zip(sides[..width].iter().cycle()).for_each(|(period, side)| *period = *side);
+        periods.chunks_exact_mut(width).for_each(|periods| copy_row(&sides[..width], periods));
         for group in ranges(entries.len(), group_len) {
             let places = xs.chunks_exact_mut(width).zip(ys.chunks_exact_mut(width));
             for (entry, (xs, ys)) in entries[group.clone()].iter().zip(places) {
-                xs.copy_from_slice(x.row(entry.row));
-                ys.copy_from_slice(y.row(entry.column));
+                copy_row(x.row(entry.row), xs);
+                copy_row(y.row(entry.column), ys);
             }
             let coordinates = xs.iter().zip(&*ys).zip(&*periods).map(|((&x, &y), &side)| (x, y, side));
             dispatch!(fill(&mut diffs[..group.len() * width], coordinates));

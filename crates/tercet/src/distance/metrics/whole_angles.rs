@@ -7,7 +7,7 @@ use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::sum;
 use crate::runtime::simd::dispatch;
 
-/// A prepared row is followed by its sum and its product with itself.
+/// A prepared row is followed by its sum, unless that isn't needed, and its product with itself.
 pub struct WholeAngles {
     pub width: usize,
     pub origin: Origin,
@@ -46,9 +46,12 @@ impl Exact for WholeAngles {
         if !dispatch!(row.iter().fold(true, |all, &value| all & is_whole(value))) {
             return false;
         }
-        let start = if self.origin == Origin::Zero { 0.0 } else { row[0] };
-        row.iter_mut().for_each(|value| *value -= start);
-        rest[0] = total(row);
+        rest[0] = 0.0;
+        if self.origin != Origin::Zero {
+            let start = row[0];
+            row.iter_mut().for_each(|value| *value -= start);
+            rest[0] = total(row);
+        }
         let (square, size) = self.product(row, row, rest[0] * rest[0]);
         rest[1] = square;
         size < (1u64 << 53) as f64

@@ -223,7 +223,7 @@ fn without_spare_copies(
     if !(is_cheap && may_pay) || choice.kind == Some(Kind::Tree) {
         return Ok(None);
     }
-    Groups::find(part)?
+    Groups::find(part, |_| true)?
         .map(|groups| groups.firsts(request.count + usize::from(request.skips_own), part.rows.rows()))
         .transpose()
 }

@@ -22,9 +22,9 @@ fn mix(hash: u64, word: u64) -> u64 {
 }
 
 impl Groups {
-    /// `None` if a sample shows that a row has only a few copies on average.
+    /// `None` if a sample shows that a row has only a few copies on average, among those for which `matters` holds.
     /// The part has fewer than 2³² rows.
-    pub fn find(part: &Part) -> Result<Option<Self>> {
+    pub fn find(part: &Part, matters: impl Fn(Matrix) -> bool) -> Result<Option<Self>> {
         // With `4√n` of `n` rows, each copy that the average row has makes eight repeats.
         let (all, draws) = (part.rows, 4 * part.len.isqrt() * part.rows.rows() / part.len);
         let draws = (1..=draws as u64)
@@ -33,7 +33,13 @@ impl Groups {
         let mut sample = buffer::collect(live.clone().count(), live)?;
         sample.sort_unstable();
         sample.dedup();
-        if sample.len() < label(all, &sample)?.1.len() + 24 {
+        let has_repeats =
+            |sample: &[u32]| label(all, sample).map(|(_, sizes)| sample.len() >= sizes.len() + 24);
+        if !has_repeats(&sample)? {
+            return Ok(None);
+        }
+        sample.retain(|&row| matters(all.row(row as usize)));
+        if !has_repeats(&sample)? {
             return Ok(None);
         }
         let rows = buffer::collect(part.len, part.live_rows().map(|row| row as u32))?;

@@ -1,5 +1,7 @@
 //! The space that the codes and the tree work in, where a distance follows from the length of a difference.
 
+use smallvec::SmallVec;
+
 use super::part::Part;
 use crate::ElementType;
 use crate::distance::kernel::{AnyKernel, Geometry, Kernel, Workspace, with_kernel};
@@ -82,7 +84,7 @@ impl Unbounded {
     /// For one embedded row.
     #[cold]
     pub fn of(geometry: &Geometry, row: Matrix) -> Self {
-        let mut values = vec![0.0f64; row.columns()];
+        let mut values = SmallVec::<[f64; 16]>::from_elem(0.0, row.columns());
         row.copy_to(&mut values, row.columns());
         let mut kind = if values.iter().any(|value| value.is_nan()) { Self::Nan } else { Self::Other };
         let Some(norm) = geometry.norm().filter(|_| kind == Self::Other) else { return kind };

@@ -15,6 +15,9 @@ use crate::runtime::simd::lanes;
 /// A filter counts its rows in 32 bits. More are searched in several parts.
 pub const MAX_PART_ROWS: usize = 1 << 30;
 
+/// Any build reads the rows more slowly than fewer queries do.
+const MIN_QUERIES: usize = 7;
+
 /// What is built from a part's rows. The float tiles need nothing.
 pub enum Filter {
     Codes(Codes),
@@ -141,7 +144,7 @@ pub fn choose(context: &Context, queries: usize, part: &Part, kept: Option<Kind>
     // Where a build can't pay, not even its cost is worked out, which tiny calls would notice.
     let fresh = [Kind::Tree, Kind::Codes]
         .into_iter()
-        .filter(|kind| queries as f64 * cycles > 1e5 && kind.admits(kernel, width));
+        .filter(|kind| queries >= MIN_QUERIES && queries as f64 * cycles > 1e5 && kind.admits(kernel, width));
     for (kind, is_built) in kept.map(|kind| (kind, false)).into_iter().chain(fresh.map(|kind| (kind, true))) {
         let cycles = match kind {
             _ if is_built => {

@@ -57,7 +57,9 @@ impl Radius {
             let start = sorted.len();
             sorted.extend(pairs.iter().map(|&(_, index, distance)| (index, distance)));
             let own = &mut sorted[start..];
-            if (4..=MAX_RANKED).contains(&pairs.len()) && pairs.iter().fold(0, |all, pair| all | pair.1) < 1 << 30 {
+            if pairs.iter().zip(&pairs[1..]).fold(true, |all, (a, b)| all & (a.1 < b.1)) {
+                continue;
+            } else if (4..=MAX_RANKED).contains(&pairs.len()) && pairs.iter().fold(0, |all, pair| all | pair.1) < 1 << 30 {
                 let keys = pairs.iter().map(|pair| pair.1 as u32);
                 rank_each::<<S as Simd>::F32>(keys, #[inline(always)] |index, rank| own[rank] = (pairs[index].1, pairs[index].2));
             } else {

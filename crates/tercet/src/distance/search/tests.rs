@@ -208,6 +208,37 @@ fn filters_agree_with_refining_every_pair() {
     }
 }
 
+/// Consecutive queries lie close together, so that they share a walk, and on a lattice many rows are just at the radius.
+#[test]
+fn margins_hold_for_queries_that_share_a_walk() {
+    for seed in 0..rounds(200) {
+        let mut rng = Rng::with_seed(seed);
+        let (width, unit) = (rng.usize(1..5), [1.0, 0.1, 1e-20, 1e17][rng.usize(..4)]);
+        let (side, noise) = ([600, 30, 10, 6][width - 1], [0.0, 1e-7, 0.3][rng.usize(..3)]);
+        let offset = [0.0, 1e3][rng.usize(..2)];
+        let y = Array2::from_shape_fn((usize::pow(side, width as u32), width), |(row, axis)| {
+            ((row / side.pow(axis as u32) % side) as f64 + offset + noise * rng.f64()) * unit
+        });
+        let (start, spread) = (y.row(rng.usize(..2) * rng.usize(..y.nrows())), [1, 2, 3][rng.usize(..3)]);
+        let x = Array2::from_shape_fn((24, width), |(_, axis)| {
+            start[axis] + f64::from(rng.i32(0..=spread)) * unit / 2.0
+        });
+        let sides: Vec<_> =
+            (0..width).map(|_| [side as f64 * unit, f64::INFINITY][rng.usize(..4) / 3]).collect();
+        let weights: Vec<_> = (0..width).map(|_| [0.5, 1.0, 4.0][rng.usize(..3)]).collect();
+        let mut options = Distances::new();
+        if rng.bool() {
+            options = options.boxsize(&sides);
+        }
+        if rng.usize(..3) == 0 {
+            options = options.weights(&weights);
+        }
+        let mask = (rng.usize(..3) == 0).then(|| (0..y.nrows()).map(|row| row == 0 || rng.bool()).collect());
+        let are_single = [[true; 2], [false; 2], [false, true]][rng.usize(..3)];
+        Case { options, x: Some(&x), y: &y, are_single, mask }.check(&mut rng, &format!("seed {seed}"));
+    }
+}
+
 /// Each coordinate but the first lies almost halfway between two codes, all on the same side, so that the rounding
 /// errors are as long as can be and point along the differences. Most rows are zero, and so is their centre.
 #[test]
@@ -232,8 +263,12 @@ fn margins_hold_where_rounding_errors_line_up() {
             Array2::zeros((if seed % 3 == 0 || is_widest { 1 } else { 5 }, width)),
             Array2::zeros((108, width)),
         );
-        let (max_code, codes) = if seed / 2 % 2 == 0 { (127.0, 110..112) } else { (63.0, 54..56) };
-        x.rows_mut().into_iter().for_each(|mut row| row.assign(&lined_up(118..121, 127.0, seed % 5 < 2)));
+        // Sums in 16 bits take only the smaller codes as they are, and the larger would overflow them.
+        let (max_code, codes, query_codes) =
+            if seed / 2 % 2 == 0 { (127.0, 110..112, 118..121) } else { (63.0, 10..12, 27..30) };
+        x.rows_mut()
+            .into_iter()
+            .for_each(|mut row| row.assign(&lined_up(query_codes.clone(), 127.0, seed % 5 < 2)));
         // The sample takes every fourth row.
         (1..108).step_by(8).for_each(|row| y.row_mut(row).assign(&lined_up(codes.clone(), max_code, false)));
         let case = Case {

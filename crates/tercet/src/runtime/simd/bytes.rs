@@ -2,6 +2,9 @@
 //!
 //! Bytes and integers travel in the level's `f32` vectors, as bit patterns. One side's bytes are signed. The
 //! other's are a code plus [`ByteLevel::offset`].
+//!
+//! AVX2 alone has no such instruction. There each half of a lane sums two of the four products in 16 bits, which
+//! may wrap, for a short *chain* of steps. The caller sees to it that the true sums fit.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
@@ -14,13 +17,20 @@ use wide::{i16x8, i32x4};
 use super::{Avx2, Avx512};
 use super::{Baseline, Simd, Vector, cap};
 
+/// The steps of a chain in 16 bits.
+pub const SHORT_CHAIN: usize = 16;
+
 /// An instruction set's byte products. Only [`ByteLevel::run`] names one, so the CPU has it.
 pub trait Bytes {
     type V: Vector<Scalar = f32>;
     /// A register tile, in broadcast rows and in vectors.
     const TILE: (usize, usize);
+    /// How many times [`dot`](Self::dot) may add to its sums before they are widened.
+    const CHAIN: usize;
 
     fn dot(sums: Self::V, offset: Self::V, signed: Self::V) -> Self::V;
+    /// The 32-bit totals after a further chain. If the chain is endless, they are its sums.
+    fn widen(totals: Self::V, sums: Self::V) -> Self::V;
     fn to_floats(sums: Self::V) -> Self::V;
 }
 
@@ -33,7 +43,7 @@ pub trait ByteKernel {
 macro_rules! levels {
     ($($(#[$target:meta])? $name:ident($floats:ty, $register:ty) $(if $features:literal, $is_present:expr)?,
        cap $cap:literal, tile $tile:expr, codes $offset:literal +- $max_code:literal, $to_floats:expr,
-       |$sums:ident, $a:ident, $b:ident| $dot:expr;)*) => {
+       |$sums:ident, $a:ident, $b:ident| $dot:expr $(, chain $chain:expr, |$totals:ident| $widen:expr)?;)*) => {
         #[derive(Debug, Clone, Copy)]
         enum Kind {
             $($(#[$target])? $name,)*
@@ -46,6 +56,7 @@ macro_rules! levels {
         impl Bytes for $name {
             type V = <$floats as Simd>::F32;
             const TILE: (usize, usize) = $tile;
+            const CHAIN: usize = [$($chain,)? usize::MAX][0];
 
             #[inline(always)]
             fn dot(sums: Self::V, offset: Self::V, signed: Self::V) -> Self::V {
@@ -54,6 +65,16 @@ macro_rules! levels {
                     let [$sums, $a, $b]: [$register; 3] = transmute([sums, offset, signed]);
                     transmute::<$register, _>($dot)
                 }
+            }
+
+            #[inline(always)]
+            fn widen(_totals: Self::V, sums: Self::V) -> Self::V {
+                // SAFETY: as above.
+                $(let sums = unsafe {
+                    let [$totals, $sums]: [$register; 2] = transmute([_totals, sums]);
+                    transmute::<$register, _>($widen)
+                };)?
+                sums
             }
 
             #[inline(always)]
@@ -69,7 +90,7 @@ macro_rules! levels {
                 let mut all = Vec::new();
                 $($(#[$target])? all.extend([true $(, $is_present)?].iter().all(|&holds| holds).then_some((
                     $cap,
-                    Self { kind: Kind::$name, offset: $offset, max_code: $max_code, lanes: size_of::<$register>() / 4, vectors: $name::TILE.1 },
+                    Self { kind: Kind::$name, offset: $offset, max_code: $max_code, lanes: size_of::<$register>() / 4, vectors: $name::TILE.1, is_chained: $name::CHAIN == SHORT_CHAIN },
                 )));)*
                 all
             }
@@ -97,10 +118,6 @@ levels! {
         cap "avx512", tile (6, 4), codes 128 +- 127, _mm512_cvtepi32_ps,
         |sums, a, b| _mm512_dpbusd_epi32(sums, a, b);
     #[cfg(target_arch = "x86_64")]
-    Pairs512(Avx512, __m512i) if "avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,bmi1,bmi2,popcnt", Avx512::detect().is_some(),
-        cap "avx512", tile (4, 4), codes 64 +- 63, _mm512_cvtepi32_ps,
-        |sums, a, b| _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(a, b), _mm512_set1_epi16(1)));
-    #[cfg(target_arch = "x86_64")]
     AvxVnni(Avx2, __m256i) if "avxvnni,avx2,fma,bmi1,bmi2,popcnt", Avx2::detect().is_some() && is_x86_feature_detected!("avxvnni"),
         cap "avx2-vnni", tile (6, 2), codes 128 +- 127, _mm256_cvtepi32_ps,
         |sums, a, b| _mm256_dpbusd_avx_epi32(sums, a, b);
@@ -110,8 +127,9 @@ levels! {
         |sums, a, b| _mm256_dpbusd_epi32(sums, a, b);
     #[cfg(target_arch = "x86_64")]
     Pairs256(Avx2, __m256i) if "avx2,fma,bmi1,bmi2,popcnt", Avx2::detect().is_some(),
-        cap "avx2", tile (4, 2), codes 64 +- 63, _mm256_cvtepi32_ps,
-        |sums, a, b| _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)));
+        cap "avx2", tile (6, 2), codes 64 +- 63, _mm256_cvtepi32_ps,
+        |sums, a, b| add_pairs(sums, a, b),
+        chain SHORT_CHAIN, |totals| _mm256_add_epi32(totals, _mm256_madd_epi16(sums, _mm256_set1_epi16(1)));
     #[cfg(target_arch = "aarch64")]
     DotProduct(Baseline, i32x4) if "dotprod", std::arch::is_aarch64_feature_detected!("dotprod"),
         cap "avx512", tile (6, 4), codes 0 +- 127, i32x4::round_float,
@@ -132,6 +150,8 @@ pub struct ByteLevel {
     pub lanes: usize,
     /// In a tile.
     pub vectors: usize,
+    /// Whether it sums in 16 bits.
+    pub is_chained: bool,
 }
 
 impl ByteLevel {
@@ -151,13 +171,33 @@ impl ByteLevel {
 
     /// How many times as many multiply-adds it does as the floats of its level.
     pub fn speedup(self) -> f64 {
-        if self.max_code < 127 || matches!(self.kind, Kind::Widened) { 2.0 } else { 4.0 }
+        if matches!(self.kind, Kind::Widened) { 2.0 } else { 4.0 }
     }
 }
 
 #[cfg(target_arch = "x86_64")]
 fn has_avx512_vnni() -> bool {
     Avx512::detect().is_some() && is_x86_feature_detected!("avx512vnni")
+}
+
+/// Given the two intrinsics, the compiler regroups the sums and runs out of registers.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_pairs(mut sums: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i {
+    // SAFETY: the feature is enabled, and only registers are touched.
+    unsafe {
+        std::arch::asm!(
+            "vpmaddubsw {pairs}, {unsigned}, {signed}",
+            "vpaddw {sums}, {sums}, {pairs}",
+            sums = inout(ymm_reg) sums,
+            pairs = out(ymm_reg) _,
+            unsigned = in(ymm_reg) unsigned,
+            signed = in(ymm_reg) signed,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sums
 }
 
 /// Takes the even bytes and the odd ones as 16-bit numbers.

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use super::quantiser::{Buffers, Quantiser, ROUNDING, Rounded};
+use super::quantiser::{Buffers, CodeRange, Quantiser, ROUNDING, Rounded};
 use crate::distance::kernel::{AnyKernel, Geometry};
 use crate::distance::search::embedding::{Embedder, SetAside, Unbounded, embedded_shape, sample};
 use crate::distance::search::part::Part;
@@ -69,7 +69,7 @@ impl Codes {
                     chosen.clear();
                     chosen.extend(rows.iter().map(|&row| row as usize));
                     let embedded = embedder.embed(kernel, part.rows.gather(&chosen, &mut copy));
-                    let range = (level.max_code, level.offset);
+                    let range = CodeRange::of_rows(&level);
                     dispatch!(S => quantiser.round::<<S as Simd>::F32>(embedded, true, range, &mut buffers, #[inline(always)] |index, rounded, codes| {
                         for (byte, code) in bytes[index * stride..].iter_mut().zip(codes) {
                             byte.write(code.to_bits() as u8);

@@ -52,46 +52,48 @@ impl Sweep<'_> {
         let (lanes, height, stride) = (B::V::LANES, B::TILE.0, codes.quantiser.stride);
         let words = queries.words.get()[first_slot * stride / 4..][..VECTORS * lanes * stride / 4].as_ptr();
         let slots = first_slot..first_slot + VECTORS * lanes;
-        let (biases, [a, b, c]) = (
-            &queries.biases[slots.clone()],
-            [0, 1, 2].map(
-                #[inline(always)]
-                |n| &tests[n][slots.clone()],
-            ),
+        let [a, b, c] = [0, 1, 2].map(
+            #[inline(always)]
+            |n| &tests[n][slots.clone()],
         );
         for (tile, group) in positions.chunks(height).enumerate() {
-            let (mut rows, mut sums) =
-                ([std::ptr::null::<f32>(); MAX_TILE_ROWS], [[B::V::zero(); VECTORS]; MAX_TILE_ROWS]);
+            let mut rows = [std::ptr::null::<f32>(); MAX_TILE_ROWS];
             prefetch(codes.terms.as_ptr().wrapping_add(group[0] as usize + 2 * height));
             for row in 0..height {
                 rows[row] = codes.row(group[row.min(group.len() - 1)] as usize).as_ptr().cast();
-                for vector in 0..VECTORS {
-                    sums[row][vector] = B::V::load(&biases[vector * lanes..]);
-                }
             }
             let later = rows[0].wrapping_byte_add(READ_AHEAD.max(2 * height * stride));
-            // Four steps at a time spare most of the pointers' updates.
-            for first in (0..stride / 16).map(|four| 4 * four) {
-                prefetch(later.wrapping_add(first * height));
-                prefetch(later.wrapping_add((first + 2) * height));
-                // SAFETY: the rows and the queries have `stride` codes each.
-                unsafe {
-                    step::<B, VECTORS>(&mut sums, &rows, words, first);
-                    step::<B, VECTORS>(&mut sums, &rows, words, first + 1);
-                    step::<B, VECTORS>(&mut sums, &rows, words, first + 2);
-                    step::<B, VECTORS>(&mut sums, &rows, words, first + 3);
-                }
-            }
-            for last in stride / 16 * 4..stride / 4 {
-                // SAFETY: as above.
-                unsafe { step::<B, VECTORS>(&mut sums, &rows, words, last) };
-            }
-            // A copy that is indexed, so that the sums themselves stay in registers.
+            // These are indexed, so they are in memory, and the sums stay in registers.
             let mut products = [[B::V::zero(); VECTORS]; MAX_TILE_ROWS];
-            for row in 0..height {
-                for vector in 0..VECTORS {
-                    products[row][vector] = sums[row][vector];
+            let (mut start, mut biases) = (0usize, &queries.biases[first_slot..]);
+            loop {
+                let (end, own) = (start.saturating_add(B::CHAIN).min(stride / 4), &biases[..VECTORS * lanes]);
+                let mut sums = [Bundle::<B::V, VECTORS>::load(own).0; MAX_TILE_ROWS];
+                // Four steps at a time spare most of the pointers' updates.
+                for first in (start / 4..end / 4).map(|four| 4 * four) {
+                    prefetch(later.wrapping_add(first * height));
+                    prefetch(later.wrapping_add((first + 2) * height));
+                    // SAFETY: the rows and the queries have `stride` codes each.
+                    unsafe {
+                        step::<B, VECTORS>(&mut sums, &rows, words, first);
+                        step::<B, VECTORS>(&mut sums, &rows, words, first + 1);
+                        step::<B, VECTORS>(&mut sums, &rows, words, first + 2);
+                        step::<B, VECTORS>(&mut sums, &rows, words, first + 3);
+                    }
                 }
+                for last in end / 4 * 4..end {
+                    // SAFETY: as above.
+                    unsafe { step::<B, VECTORS>(&mut sums, &rows, words, last) };
+                }
+                for row in 0..height {
+                    for vector in 0..VECTORS {
+                        products[row][vector] = B::widen(products[row][vector], sums[row][vector]);
+                    }
+                }
+                if end == stride / 4 {
+                    break;
+                }
+                (start, biases) = (end, &biases[queries.padded..]);
             }
 
             // Most rows pass no query's test, so they are told apart without a branch.
@@ -147,7 +149,11 @@ impl Sweep<'_> {
             for (step, words) in words.chunks_exact(lanes).enumerate() {
                 prefetch(next.wrapping_add(step * lanes));
                 // SAFETY: a cache line follows each row's codes.
-                sums = B::dot(sums, unsafe { B::V::read(row.add(step * lanes)) }, B::V::load(words));
+                let (row, query) = (unsafe { B::V::read(row.add(step * lanes)) }, B::V::load(words));
+                sums = match B::CHAIN {
+                    usize::MAX => B::dot(sums, row, query),
+                    _ => B::widen(sums, B::dot(B::V::zero(), row, query)),
+                };
             }
             let mut parts = [0.0; MAX_LANES];
             sums.store(&mut parts);

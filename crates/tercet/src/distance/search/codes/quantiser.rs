@@ -8,6 +8,7 @@ use crate::distance::metrics::unit_scale;
 use crate::distance::search::embedding::typical_size;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::{Matrix, Rows};
+use crate::runtime::simd::bytes::{ByteLevel, SHORT_CHAIN};
 use crate::runtime::simd::{Lanes, MAX_LANES, READ_AHEAD, Real, Vector, fold_halves, prefetch};
 
 /// Wider rows get no codes.
@@ -21,6 +22,33 @@ pub const ROUNDING: f64 = 1.0 / (1 << 19) as f64;
 /// A row whose largest value is past this is set aside, and one below its inverse is scaled as if it were there.
 /// That keeps every term of a test within `f32`'s normal range.
 pub const MAX_SIZE: f32 = (1 << 30) as f32;
+
+/// What a level allows one side's codes.
+#[derive(Clone, Copy)]
+pub struct CodeRange {
+    max_code: f32,
+    offset: f32,
+    /// The greatest length of the codes that go into one 16-bit sum, on a level that has such.
+    max_length: Option<f32>,
+}
+
+/// By Cauchy and Schwarz, a row's and a query's codes of these lengths have a product that fits 16 bits.
+const MAX_LENGTHS: [i32; 2] = [151, 217];
+const _: () = assert!(MAX_LENGTHS[0] * MAX_LENGTHS[1] < 1 << 15);
+/// More than rounding can add to such a length, which is half the root of the number of codes.
+const LENGTH_ROUNDING: i32 = 3;
+const _: () = assert!(2 * SHORT_CHAIN < (2 * LENGTH_ROUNDING).pow(2) as usize);
+
+impl CodeRange {
+    pub fn of_rows(level: &ByteLevel) -> Self {
+        let max_length = level.is_chained.then_some(MAX_LENGTHS[0] as f32);
+        Self { max_code: level.max_code as f32, offset: level.offset as f32, max_length }
+    }
+
+    pub fn of_queries(level: &ByteLevel) -> Self {
+        Self { max_code: 127.0, offset: 0.0, max_length: level.is_chained.then_some(MAX_LENGTHS[1] as f32) }
+    }
+}
 
 /// About how many bytes a row's codes and statistics take.
 pub fn code_bytes(width: usize) -> usize {
@@ -113,14 +141,14 @@ impl Quantiser {
         Self { stride: (width + copies.len()).next_multiple_of(4), centre, unit, factors, single, copies }
     }
 
-    /// Rounds embedded rows to codes of at most `max_code`, and gives `take` each one's place, its measures unless
-    /// it can't be bounded, and floats whose lowest bytes are its codes plus `offset`.
+    /// Rounds embedded rows to codes in a `range`, and gives `take` each one's place, its measures unless
+    /// it can't be bounded, and floats whose lowest bytes are its codes plus the offset.
     #[inline(always)]
     pub fn round<V: Vector<Scalar = f32>>(
         &self,
         rows: Matrix,
         is_shifted: bool,
-        (max_code, offset): (i32, i32),
+        range: CodeRange,
         buffers: &mut Buffers,
         mut take: impl FnMut(usize, Option<Rounded>, &[f32]),
     ) {
@@ -138,7 +166,7 @@ impl Quantiser {
             for (place, &column) in (width..).zip(&self.copies) {
                 row[place] = row[column];
             }
-            let rounded = round_row::<V>(row, max_code as f32, offset as f32);
+            let rounded = round_row::<V>(row, range);
             take(index, rounded, &row[..self.stride]);
         }
     }
@@ -188,8 +216,35 @@ fn shift<T: Real>(
     }
 }
 
+/// The greatest length of the values whose codes go into one 16-bit sum: the first two of each four in a chain, or
+/// the last two.
 #[inline(always)]
-fn round_row<V: Vector<Scalar = f32>>(row: &mut [f32], max_code: f32, offset: f32) -> Option<Rounded> {
+fn longest_chain<V: Vector<Scalar = f32>>(row: &[f32]) -> f32 {
+    let (mut most, mut lanes) = ([0.0; 2], [0.0; MAX_LANES]);
+    for chain in row.chunks(4 * SHORT_CHAIN) {
+        let mut squares = V::zero();
+        for values in chain.chunks_exact(V::LANES) {
+            squares = V::load(values).mul_add(V::load(values), squares);
+        }
+        squares.store(&mut lanes);
+        let mut sums = [0.0; 4];
+        for four in lanes[..V::LANES].as_chunks::<4>().0 {
+            sums = [sums[0] + four[0], sums[1] + four[1], sums[2] + four[2], sums[3] + four[3]];
+        }
+        for (most, square) in most.iter_mut().zip([sums[0] + sums[1], sums[2] + sums[3]]) {
+            *most = if square > *most { square } else { *most };
+        }
+    }
+    most[0].max(most[1]).sqrt()
+}
+
+#[inline(always)]
+fn round_row<V: Vector<Scalar = f32>>(row: &mut [f32], range: CodeRange) -> Option<Rounded> {
+    let CodeRange { max_code, offset, max_length } = range;
+    let least_size = match max_length {
+        Some(length) => longest_chain::<V>(row) * (max_code / (length - LENGTH_ROUNDING as f32)),
+        None => 0.0,
+    };
     let (groups, vectors) = (row.as_chunks_mut::<16>().0, 16 / V::LANES);
     let mut sizes = [V::splat(MAX_SIZE.recip()); 4];
     for group in &*groups {
@@ -202,7 +257,7 @@ fn round_row<V: Vector<Scalar = f32>>(row: &mut [f32], max_code: f32, offset: f3
         #[inline(always)]
         |&other| size = size.max(other),
     );
-    let size = size.fold(Lanes::max);
+    let size = size.fold(Lanes::max).max(least_size);
 
     // Adding this leaves a whole number in the lowest bits.
     let (rounder, inverse) = (V::splat(1.5 * (1 << 23) as f32 + offset), max_code / size);

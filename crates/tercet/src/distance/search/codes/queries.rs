@@ -4,7 +4,7 @@
 //! is better, and a query wants no pair whose key is above its *limit*.
 
 use super::build::{Codes, RowTerms};
-use super::quantiser::{Buffers, MAX_SIZE, ROUNDING, Rounded};
+use super::quantiser::{Buffers, CodeRange, MAX_SIZE, ROUNDING, Rounded};
 use crate::ElementType;
 use crate::distance::kernel::Geometry;
 use crate::distance::search::embedding::{Embedder, Reach, Unbounded, result_range};
@@ -13,7 +13,7 @@ use crate::distance::tuning::MAX_LONE_QUERIES;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::sum;
-use crate::runtime::simd::bytes::ByteLevel;
+use crate::runtime::simd::bytes::{ByteLevel, SHORT_CHAIN};
 use crate::runtime::simd::{MAX_LANES, Simd, dispatch};
 
 /// No bounded pair's length is as great.
@@ -25,8 +25,10 @@ pub struct CodedQueries {
     pub are_lone: bool,
     /// Four codes in each, as a bit pattern.
     pub words: Scratch<f32>,
-    /// What takes the rows' offset out of each query's products, as bit patterns. Padded to whole tiles.
+    /// What takes the rows' offset out of each query's products, as bit patterns: `padded` for each chain.
     pub biases: Vec<f32>,
+    /// The slots in whole tiles.
+    pub padded: usize,
     /// One for each slot.
     pub bounds: Vec<Option<Bounds>>,
     pub unbounded: Vec<(usize, Unbounded)>,
@@ -63,11 +65,13 @@ impl CodedQueries {
             if is_dot && !request.largest { -1 } else { 1 },
             len.next_multiple_of(level.lanes * level.vectors),
         );
-        let (mut words, mut biases) = (Scratch::<f32>::default(), vec![0.0; padded]);
+        let is_chained = level.is_chained && !are_lone;
+        let chains = if is_chained { steps.div_ceil(SHORT_CHAIN) } else { 1 };
+        let (mut words, mut biases) = (Scratch::<f32>::default(), vec![0.0; chains * padded]);
         let all = words.take(if are_lone { len * steps.next_multiple_of(MAX_LANES) } else { padded * steps });
         let (mut embedder, mut bounds, mut unbounded) = (Embedder::default(), vec![None; len], Vec::new());
         let (embedded, mut bytes) = (embedder.embed(context.kernel, queries), vec![0i8; quantiser.stride]);
-        dispatch!(S => quantiser.round::<<S as Simd>::F32>(embedded, !is_dot, (127, 0), &mut Buffers::default(), #[inline(always)] |slot, rounded, codes| {
+        dispatch!(S => quantiser.round::<<S as Simd>::F32>(embedded, !is_dot, CodeRange::of_queries(level), &mut Buffers::default(), #[inline(always)] |slot, rounded, codes| {
             let Some(Rounded { scale, error, square }) = rounded else { return };
             bytes.iter_mut().zip(codes).for_each(|(byte, code)| *byte = (code.to_bits() as i8).wrapping_mul(sign));
             let (first, step) = match are_lone {
@@ -80,7 +84,15 @@ impl CodedQueries {
             for (index, &four) in bytes.as_chunks::<4>().0.iter().enumerate() {
                 all[first + index * step] = bytemuck::cast(four);
             }
-            biases[slot] = bytemuck::cast(-level.offset * bytes.iter().map(|&byte| i32::from(byte)).sum::<i32>());
+            if is_chained {
+                for (chain, bytes) in bytes.as_chunks::<4>().0.chunks(SHORT_CHAIN).enumerate() {
+                    let sums = bytes.iter().fold([0; 4], |sums, four| [0, 1, 2, 3].map(|n| sums[n] + i32::from(four[n])));
+                    let halves = [sums[0] + sums[1], sums[2] + sums[3]].map(|sum| (-level.offset * sum) as i16);
+                    biases[chain * padded + slot] = bytemuck::cast(halves);
+                }
+            } else {
+                biases[slot] = bytemuck::cast(-level.offset * bytes.iter().map(|&byte| i32::from(byte)).sum::<i32>());
+            }
             let (scale, error, term) = (scale.into(), error.into(), square.into());
             bounds[slot] = Some(Bounds { scale, inverse: 1.0 / scale, error, term, shift: 0.0, slack: 0.0 });
         }));
@@ -116,7 +128,7 @@ impl CodedQueries {
             unbounded.push((slot, Unbounded::of(geometry, embedded.row(slot))));
         }
         let reach = Reach::new(geometry, request.result, codes.element);
-        Self { are_lone, words, biases, bounds, unbounded, reach, unit, dot_factor }
+        Self { are_lone, words, biases, padded, bounds, unbounded, reach, unit, dot_factor }
     }
 
     /// The least and the most that a pair's key can be, given the product of its codes.

@@ -64,7 +64,7 @@ impl Shortlists {
         self.uppers.take(len * rank.next_multiple_of(lanes::<f32>())).fill(f32::INFINITY);
         for (test, never) in self.tests.iter_mut().zip([0.0, 0.0, f32::MIN]) {
             test.clear();
-            test.resize(coded.biases.len(), never);
+            test.resize(coded.padded, never);
         }
         for slot in 0..len {
             (self.lists[slot].limit, self.lists[slot].capacity) = (f64::INFINITY, 64 + 4 * rank);

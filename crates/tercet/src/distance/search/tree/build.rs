@@ -99,7 +99,8 @@ impl<U: Real> Tree<U> {
         let mut rows = buffer::collect(part.len, part.live_rows().map(|row| row as u32))?;
         let space =
             Space::new::<U>(geometry, &sample(kernel, part, &rows, 32), embedded_shape(kernel, part.rows));
-        let groups = Groups::find(part)?;
+        // Rows with NaN are set aside, and cost a query nothing.
+        let groups = Groups::find(part, |row| (0..row.columns()).all(|column| !row.get(0, column).is_nan()))?;
         if let Some(Groups { members, starts }) = &groups {
             rows.truncate(starts.len() - 1);
             rows.iter_mut().zip(starts).for_each(|(row, &start)| *row = members[start as usize]);

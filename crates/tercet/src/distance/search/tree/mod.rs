@@ -2,6 +2,7 @@
 //! side by side, so that a node is searched as a leaf is, in whole vectors.
 
 mod build;
+mod neighbourhood;
 mod query;
 mod space;
 mod split;

@@ -1,6 +1,7 @@
 //! Takes each query down a tree, nearest box first, and proposes the rows whose sums are within its limit.
 
 use super::build::{AnyTree, Child, FANOUT, Tree, with_tree};
+use super::neighbourhood::{Ball, Neighbourhood, Sharing};
 use super::space::{MAX_WIDTH, Measure, Space};
 use crate::distance::operands::Entry;
 use crate::distance::search::collector::Collector;
@@ -38,6 +39,7 @@ struct Walk<U> {
     leaves: Vec<Leaf<U>>,
     /// Those rows that are within it at the end, and their sums.
     found: Vec<(U, u32)>,
+    neighbourhood: Neighbourhood,
 }
 
 /// A node on the way down.
@@ -127,20 +129,24 @@ impl<U: Real> Walk<U> {
         };
         // Most queries start from the same limit.
         let mut known = (f64::NAN, 0, U::zero());
+        let is_radius = job.collector.request.count == 0 && tree.groups.is_none() && !tree.labels.is_empty();
+        let limit = is_radius.then(|| space.limit_of_reach(job.reach.of(job.collector.worst(0)), 0.0));
+        let (sharing, mut ball) =
+            (limit.and_then(|limit| Sharing::new(space, job.placed, limit)), None::<Ball>);
         job.candidates.clear();
         for slot in 0..len {
-            let mut is_bounded = true;
-            query.slack = 0.0;
-            for (axis, own) in query.point[..space.width].iter_mut().enumerate() {
-                let exact = job.placed[axis * len + slot];
-                *own = U::of(exact);
-                query.slack += space.as_length((exact - own.wide()).abs());
-                is_bounded &= exact.abs() < space.ceiling;
+            query.own_row = job.queries.own_row(slot, job.part);
+            if let Some(sharing) =
+                sharing.as_ref().filter(|_| ball.as_ref().is_none_or(|ball| ball.end == slot))
+            {
+                ball =
+                    sharing.ball::<U>(slot).inspect(|ball| self.gather(tree, ball, &mut query, &job.reach));
             }
-            if !is_bounded {
+            if let Some(shared) = sharing.as_ref().zip(ball.as_ref()) {
+                dispatch!(S => self.neighbourhood.propose::<<S as Simd>::F32>(shared, slot, query.own_row, job.candidates));
+            } else if !query.place(space, job.placed[slot..].iter().step_by(len)) {
                 job.unbounded.push(slot);
             } else if !tree.labels.is_empty() {
-                query.own_row = job.queries.own_row(slot, job.part);
                 let worst = job.collector.worst(slot);
                 if query.slack != known.0 || worst.to_bits() != known.1 {
                     known = (
@@ -150,17 +156,32 @@ impl<U: Real> Walk<U> {
                     );
                 }
                 query.limit = known.2;
-                if space.is_plain {
-                    dispatch!(S => self.descend::<U::Vector<S>, true>(tree, &mut query, &job.reach));
-                } else {
-                    dispatch!(S => self.descend::<U::Vector<S>, false>(tree, &mut query, &job.reach));
-                }
+                self.walk(tree, &mut query, &job.reach);
                 dispatch!(S => self.propose::<S>(tree, &query, slot, job.candidates));
             }
             if job.candidates.len() >= MAX_CANDIDATES || slot + 1 == len {
                 job.refiner.refine(job.queries.rows, job.part, job.candidates, job.collector);
                 job.candidates.clear();
             }
+        }
+    }
+
+    /// Makes the live rows in a ball the neighbourhood.
+    fn gather(&mut self, tree: &Tree<U>, ball: &Ball, query: &mut Query<U>, reach: &Reach) {
+        (query.point, query.limit) =
+            (ball.centre.map(U::of), U::of(tree.space.limit_of_length(ball.radius, 0.0)));
+        self.walk(tree, query, reach);
+        let positions =
+            self.leaves.iter().flat_map(|leaf| set_bits(leaf.passed).map(|lane| leaf.start + lane));
+        let live = positions.filter(|&position| query.live.contains(tree.labels[position] as usize));
+        self.neighbourhood.gather(tree, ball, self.leaves.len() * LEAF_ROWS, live);
+    }
+
+    fn walk(&mut self, tree: &Tree<U>, query: &mut Query<U>, reach: &Reach) {
+        if tree.space.is_plain {
+            dispatch!(S => self.descend::<U::Vector<S>, true>(tree, query, reach));
+        } else {
+            dispatch!(S => self.descend::<U::Vector<S>, false>(tree, query, reach));
         }
     }
 
@@ -333,6 +354,19 @@ fn within<V: Vector>(sums: &[V::Scalar], limit: V::Scalar) -> u64 {
 }
 
 impl<U: Real> Query<'_, U> {
+    /// Moves to a point, and tells whether the tree can bound its distances.
+    #[inline]
+    fn place<'p>(&mut self, space: &Space, point: impl Iterator<Item = &'p f64>) -> bool {
+        let mut is_bounded = true;
+        self.slack = 0.0;
+        for (own, &exact) in self.point.iter_mut().zip(point) {
+            *own = U::of(exact);
+            self.slack += space.as_length((exact - own.wide()).abs());
+            is_bounded &= exact.abs() < space.ceiling;
+        }
+        is_bounded
+    }
+
     #[inline(always)]
     fn wants(&self, row: u32) -> bool {
         row as usize != self.own_row && self.live.contains(row as usize)

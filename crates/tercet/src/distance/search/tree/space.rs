@@ -138,8 +138,9 @@ impl Space {
         self.limit_of_length(self.as_length(reach * self.factor), slack)
     }
 
+    /// The same for a length in the tree's units.
     #[inline(always)]
-    fn limit_of_length(&self, length: f64, slack: f64) -> f64 {
+    pub fn limit_of_length(&self, length: f64, slack: f64) -> f64 {
         let length = length + self.slack + slack;
         let sum = match self.measure {
             _ if length.is_nan() || length > self.as_length(self.ceiling) => f64::INFINITY,
