@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-import tercet
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance
+
+import tercet
 
 TOLERANCE = {"f4": 1e-5, "f8": 1e-13}
 # Each with the power of the units that its distances are in.

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tercet
 from numpy.testing import assert_array_equal
+
+import tercet
 
 CHECKED = 12
 
@@ -62,6 +63,23 @@ def test_rows_that_are_coded_a_piece_at_a_time(queries):
     ranking = tercet.nearest(x[-2:], y, len(y), metric="dot")
     for got, want in zip(found, ranking, strict=True):
         assert_array_equal(got[-2:], want[:, :120])
+
+
+def test_rows_that_are_too_many_for_one_tree():
+    y = normal(2**24 + 500_000, 2)
+    x = y[-1000:] + np.float32(1e-4)
+    for got, want in zip(tercet.nearest(x, y, 5), tercet.nearest(x[-3:], y, 5), strict=True):
+        assert_array_equal(got[-3:], want)
+
+
+@pytest.mark.parametrize("boxsize", [None, 20, [20, np.inf, 20]])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_radius_graph_of_a_gas(dtype, boxsize):
+    y = np.random.default_rng(0).uniform(0, 20, (8000, 3)).astype(dtype)
+    close, some = tercet.within(y, None, 1.9, boxsize=boxsize), range(0, len(y), 37)
+    for row, distances in zip(some, tercet.paired(y[some, None], y, boxsize=boxsize), strict=True):
+        want = np.setdiff1d(np.flatnonzero(distances <= 1.9), row)
+        assert_array_equal(close.indices[close.indptr[row] : close.indptr[row + 1]], want)
 
 
 @pytest.mark.parametrize("width", [3, 50])

@@ -30,6 +30,8 @@ pub const TREE_QUERIES: usize = 256;
 pub const CODE_BLOCK_BYTES: usize = 128 << 10;
 /// A function holds at most this many bytes of codes, so that its memory stays flat (`embeddings`).
 pub const MAX_CODE_BYTES: usize = 32 << 20;
+/// A function holds a tree, or a table of equal rows, of at most this many rows, unless it has millions of queries.
+pub const MAX_TREE_ROWS: usize = 1 << 24;
 /// Up to this many queries take the codes one by one rather than side by side (`embeddings`, one query).
 pub const MAX_LONE_QUERIES: usize = 2;
 /// Rows are fetched for refinement about this many bytes at a time (`embeddings`).

@@ -14,7 +14,7 @@ use super::tree::AnyTree;
 use crate::Result;
 use crate::distance::kernel::TILE_ROWS;
 use crate::distance::operands::Size;
-use crate::distance::tuning::{MAX_CODE_BYTES, MAX_COPIED_BYTES, TREE_QUERIES};
+use crate::distance::tuning::{MAX_CODE_BYTES, MAX_COPIED_BYTES, MAX_TREE_ROWS, TREE_QUERIES};
 use crate::runtime::array::bits::{BitSet, Live};
 use crate::runtime::array::buffer;
 use crate::runtime::array::buffer::Scratch;
@@ -27,7 +27,7 @@ pub type Deliver<'a> = dyn Fn(&Selection, &mut Collector) -> Result<()> + Sync +
 
 /// Sorting the queries pays from so many of them, and so many bytes of rows.
 const MIN_SORTED: (usize, usize) = (512, 256 << 10);
-/// While filters are built and dropped in turn, the collectors that wait hold about this many pairs.
+/// While codes are built and dropped in turn, the collectors that wait hold about this many pairs.
 const MAX_WAITING: usize = 1 << 19;
 
 /// One thread's memory, which it keeps from one item of a batch to the next.
@@ -77,6 +77,8 @@ impl<'k> Driver<'k> {
             chosen.iter().map(|(part, _, choice)| without_spare_copies(&context, queries.len, part, choice));
         let firsts = firsts.collect::<Result<SmallVec<[_; 4]>>>()?;
         let mut pieces = SmallVec::<[_; 4]>::new();
+        // Each query goes down each tree, so a tree's memory may grow with the result's.
+        let tree_rows = queries.len.saturating_mul(64).clamp(MAX_TREE_ROWS, MAX_PART_ROWS);
         for (&(mut part, kept, mut choice), firsts) in chosen.iter().zip(&firsts) {
             if let Some(firsts) = firsts {
                 part = part.with_live(firsts.live());
@@ -89,7 +91,7 @@ impl<'k> Driver<'k> {
                         / 64
                         * 64
                 }
-                Some(Kind::Tree) => MAX_PART_ROWS,
+                Some(Kind::Tree) => tree_rows,
                 None => usize::MAX,
             };
             for rows in ranges(part.rows.rows(), most) {
@@ -115,12 +117,11 @@ impl<'k> Driver<'k> {
             main.map_or((1024, false), |(part, kind)| block_len(&context, queries.len, &part, kind));
         let shared_cycles = |choice: Choice| if shares_rows { choice.cycles } else { 0.0 };
 
-        // Codes that are built for this call are held one piece at a time. Anything else is held throughout.
-        let is_streamed = pieces
-            .iter()
-            .filter(|(_, choice, _)| choice.is_built && choice.kind == Some(Kind::Codes))
-            .count()
-            > 1;
+        // Filters that are too large together are built and dropped in turn.
+        let fresh =
+            |kind| pieces.iter().filter(move |(_, choice, _)| choice.is_built && choice.kind == Some(kind));
+        let has_large_trees = fresh(Kind::Tree).map(|(part, ..)| part.len).sum::<usize>() > tree_rows;
+        let is_streamed = has_large_trees || fresh(Kind::Codes).count() > 1;
         let built = pieces.iter().filter(|_| !is_streamed).map(build).collect::<Result<Vec<_>>>()?;
         let order = match (&built[..], main) {
             ([Some(Filter::Tree(tree))], Some((part, _)))
@@ -149,8 +150,9 @@ impl<'k> Driver<'k> {
             });
             return self.each_block(&blocks, &sources.collect::<SmallVec<[_; 4]>>(), &mut [], Some(deliver));
         }
-        for group in ranges(queries.len, (MAX_WAITING / context.request.count.max(16)).next_multiple_of(len))
-        {
+        let most_waiting =
+            if has_large_trees { queries.len } else { MAX_WAITING / context.request.count.max(16) };
+        for group in ranges(queries.len, most_waiting.max(1).next_multiple_of(len)) {
             let blocks = Blocks { order: blocks.order.slice(group), ..blocks };
             let mut waiting: Vec<_> = ranges(blocks.order.len(), len).map(|_| None).collect();
             for (index, piece) in pieces.iter().enumerate() {
@@ -219,7 +221,7 @@ fn without_spare_copies(
     let (request, row_cycles) = (context.request, 100.0 + part.rows.row_bytes() as f64 / 2.0);
     let is_cheap = 200.0 * (part.len as f64).sqrt() * row_cycles < queries as f64 * choice.cycles;
     let may_pay =
-        queries >= 8 && (1..part.len / 16).contains(&request.count) && part.rows.rows() <= MAX_PART_ROWS;
+        queries >= 8 && (1..part.len / 16).contains(&request.count) && part.rows.rows() <= MAX_TREE_ROWS;
     if !(is_cheap && may_pay) || choice.kind == Some(Kind::Tree) {
         return Ok(None);
     }

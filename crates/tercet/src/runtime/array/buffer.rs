@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use ndarray::ArrayD;
 
-use crate::runtime::exec::watch::{paced, unwind_with};
+use crate::runtime::exec::watch::{POLL_INTERVAL, checkpoint, paced, unwind_with};
 use crate::runtime::simd::CACHE_LINE;
 use crate::runtime::simd::Real;
 use crate::{Error, Float, Result};
@@ -109,7 +109,12 @@ pub fn resize<T: Copy + Default>(values: &mut Vec<T>, len: usize) -> Result<()> 
 pub fn collect<T>(len: usize, values: impl Iterator<Item = T>) -> Result<Vec<T>> {
     let mut all = Vec::new();
     reserve(&mut all, len)?;
-    values.for_each(|value| all.push(value));
+    values.for_each(|value| {
+        all.push(value);
+        if all.len() % POLL_INTERVAL == 0 {
+            checkpoint(POLL_INTERVAL);
+        }
+    });
     Ok(all)
 }
 

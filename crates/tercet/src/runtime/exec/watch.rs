@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 /// The values that a thread goes through between looks at the token and the clock.
-const POLL_INTERVAL: usize = 1 << 18;
+pub const POLL_INTERVAL: usize = 1 << 18;
 /// What a task counts for, apart from its own checkpoints.
 pub const TASK: usize = POLL_INTERVAL / 8;
 

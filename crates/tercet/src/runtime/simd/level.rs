@@ -15,9 +15,8 @@ pub fn cap() -> String {
 
 pub static LEVEL: LazyLock<Result<Level>> = LazyLock::new(|| {
     let cap = cap();
-    Level::best_up_to(&cap.to_lowercase()).ok_or_else(|| {
-        Error::value("TERCET_SIMD", format!("must be avx512, avx2-vnni, avx2 or baseline, not {cap:?}"))
-    })
+    Level::best_up_to(&cap.to_lowercase())
+        .ok_or_else(|| Error::value("TERCET_SIMD", format!("must be avx512, avx2 or baseline, not {cap:?}")))
 });
 
 #[inline]
