@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections import UserList, deque
 from collections.abc import Iterable
 from itertools import chain
 from types import FrameType
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 Mask = NDArray[np.bool_] | None
 
 _BARE = (type(None), int, float, complex, bool, str)
+_SEQUENCES = (list, tuple, deque, UserList)
 _UNIT_LIBRARIES = ("astropy", "pint", "unyt", "quantities")
 # Their gaps are NaN, and their own types say more than NumPy's: time zones, and integers with gaps.
 TABLE_LIBRARIES = ("pandas", "pyarrow", "polars")
@@ -35,7 +37,7 @@ def split_mask(value: Any, argument: str) -> tuple[Any, Mask]:
     """The value without mask or units, and the mask if any of it is set. A list stays a list."""
     if type(value) in _BARE or (type(value) is np.ndarray and value.dtype != object):
         return value, None
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return _split_items(value, argument) if _may_hold_carriers(value) else (value, None)
     if has_units(value):
         warn_of_units(argument)
@@ -49,7 +51,8 @@ def split_mask(value: Any, argument: str) -> tuple[Any, Mask]:
     # Dask's own conversion drops masks.
     array = np.asanyarray(value.compute() if package_of(value) == "dask" else value)
     mask = np.asarray(getattr(array, "mask", False))
-    array, mask = np.asarray(array), mask if mask.dtype == bool and is_any_set(mask) else None
+    is_masked = mask.dtype == bool and any(map(np.any, runs(mask)))
+    array, mask = np.asarray(array), mask if is_masked else None
     if array.dtype == object and mask is None and _may_hold_carriers(array.ravel()):
         items, mask = (
             _split_items(array.tolist(), argument) if array.ndim else split_mask(array.item(), argument)
@@ -69,7 +72,7 @@ def _may_hold_carriers(items: Iterable[Any]) -> bool:
         for _ in range(depth):
             level = chain.from_iterable(level)
         kinds = set(map(type, level))
-        sequences = {kind for kind in kinds if issubclass(kind, list | tuple)}
+        sequences = {kind for kind in kinds if issubclass(kind, _SEQUENCES)}
         if any(map(_may_carry, kinds - {np.ndarray})) or (sequences and sequences != kinds):
             return True
         if not sequences:
@@ -98,10 +101,6 @@ def rectangular(value: Any, argument: str) -> NDArray[Any]:
         raise ValueError(f"{argument} must be rectangular: {error}") from None
 
 
-def is_any_set(mask: NDArray[Any]) -> bool:
-    return any(map(np.any, runs(mask)))
-
-
 def runs(array: NDArray[Any]) -> Any:
     """The values in short runs, so that Ctrl-C can stop a scan."""
     return np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], buffersize=1 << 18)
@@ -111,11 +110,8 @@ def has_units(value: Any) -> bool:
     """Text, such as a netCDF attribute, is only a label."""
     if sys.modules.keys().isdisjoint(_UNIT_LIBRARIES):
         return False
-    owners = (
-        value,
-        getattr(value, "dtype", None),
-        value.data if package_of(value) == "numpy" and hasattr(value, "mask") else None,
-    )
+    under_mask = value.data if package_of(value) == "numpy" and hasattr(value, "mask") else None
+    owners = value, getattr(value, "dtype", None), under_mask
     units = (getattr(owner, name, None) for owner in owners for name in ("unit", "units"))
     return any(package_of(unit) in _UNIT_LIBRARIES for unit in units)
 
@@ -124,9 +120,8 @@ def without_units(value: Any) -> Any:
     """A mask stays on."""
     if package_of(value) == "pandas":  # a column of pint's
         return getattr(value, "array", value).quantity.magnitude
-    return next(
-        (getattr(value, name) for name in ("magnitude", "value") if hasattr(type(value), name)), value
-    )
+    names = [name for name in ("magnitude", "value") if hasattr(type(value), name)]
+    return getattr(value, names[0]) if names else value
 
 
 def warn_of_units(argument: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._carriers import rectangular, unmasked
+from ._carriers import TABLE_LIBRARIES, has_units, package_of, rectangular, unmasked, warn_of_units
 
 # NumPy has no such type, and the native module takes this record for it.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)], align=True)
@@ -25,12 +25,28 @@ def as_array(value: Any, argument: str) -> tuple[NDArray[Any], bool]:
     has_own_type = not isinstance(value, _HAS_NO_TYPE) or isinstance(value, np.generic)
     value = unmasked(value, argument)
     array = rectangular(value, argument)
-    if not has_own_type and array.dtype == float and MAX_EXACT <= np.abs(array).max(initial=0) <= 2.0**64:
-        array = np.array(value, object)  # NumPy makes floats of signed and unsigned integers together
+    if not has_own_type and array.dtype == float and _may_be_rounded_integers(value, array):
+        array = np.array(value, object)
     if array.dtype == object:
         array = _from_objects(array, argument)
     dtype = _native_type(array.dtype, argument)
     return array if array.dtype == dtype and array.flags.aligned else copied(array, dtype), has_own_type
+
+
+def shape_of(value: Any, argument: str) -> Any:
+    """Of the array that `value` is or stands for. A column of vectors has a shape of its own."""
+    dtype = getattr(value, "dtype", None)
+    is_own = (
+        hasattr(value, "shape") and package_of(value) not in TABLE_LIBRARIES and dtype is not np.dtype(object)
+    )
+    return tuple(value.shape) if is_own else as_array(value, argument)[0].shape
+
+
+def _may_be_rounded_integers(value: Any, array: NDArray[Any]) -> bool:
+    """NumPy makes floats of signed and unsigned integers together."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return np.asarray(value).dtype.kind in "iu" and bool(np.abs(array).max(initial=0) >= MAX_EXACT)
 
 
 def copied(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
@@ -38,8 +54,9 @@ def copied(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     if array.size <= _RUN:
         return array.astype(dtype)
     copy = np.empty_like(array, dtype)
-    flags: Any = ["external_loop", "buffered"], [["readonly"], ["writeonly"]]
-    with np.nditer([array, copy], *flags, buffersize=_RUN) as pairs:
+    with np.nditer(
+        [array, copy], ["external_loop", "buffered"], [["readonly"], ["writeonly"]], buffersize=_RUN
+    ) as pairs:
         for run, place in pairs:
             place[...] = run
     return copy
@@ -119,6 +136,8 @@ def require_writable(out: NDArray[Any], argument: str) -> None:
     if not out.flags.writeable:
         raise ValueError(f"{argument} must be writable, but is read-only")
     require_apart(out, argument)
+    if has_units(out):
+        warn_of_units(argument)
 
 
 def require_apart(out: Any, argument: str) -> None:

@@ -1,4 +1,4 @@
-"""Keeps the steps between large integers that have to become floats, because gaps or floats lie among them."""
+"""Keeps the steps between large integers that must become floats, because of gaps or floats among them."""
 
 import numbers
 from typing import Any
@@ -7,30 +7,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._carriers import TABLE_LIBRARIES, package_of
-from ._convert import MAX_EXACT, as_array
+from ._convert import MAX_EXACT, as_array, shape_of
 
 # In pandas, Arrow and Polars.
 _DROP_GAPS = ("dropna", "drop_null", "drop_nulls")
 
 
-def from_origin(x: Any) -> Any:
-    """`x`, counted from its value nearest to zero if rounding would otherwise change a step."""
-    is_list, dtype = isinstance(x, list | tuple), getattr(x, "dtype", None)
-    if isinstance(dtype, np.dtype):
-        may_mix = dtype.kind == "O"
-    else:
-        may_mix = is_list or package_of(x) in TABLE_LIBRARIES
-    if not may_mix:
+def from_origin(x: Any, y: Any, dim: Any) -> Any:
+    """`x`, with each line counted from its value nearest to zero if rounding would change a step."""
+    if not _may_mix(x):
         return x
-    rounded = as_array(x, "x")[0]
-    if rounded.dtype == float and np.fmax.reduce(np.abs(rounded), None, initial=0) >= MAX_EXACT:
-        lost = _lost(x, rounded)
-        if lost.any():
-            finite = rounded[np.isfinite(rounded)]
-            counted = (rounded - np.clip(0, finite.min(), finite.max())) + lost
-            return counted.tolist() if is_list else counted
-    # A list has no type to widen the result with.
-    return x if is_list else rounded
+    rounded, has_own_type = as_array(x, "x")
+    is_large = rounded.dtype == float and np.fmax.reduce(np.abs(rounded), None, initial=0) >= MAX_EXACT
+    if is_large and (lost := _lost(x, rounded)).any():
+        finite, axis = np.where(np.isfinite(rounded), rounded, np.nan), _axis(rounded, y, dim)
+        low, high = (end.reduce(finite, axis, keepdims=True) for end in (np.fmin, np.fmax))
+        counted = (rounded - np.nan_to_num(np.clip(0, low, high))) + lost
+        # A list has no type to widen the result with.
+        return counted if has_own_type else counted.tolist()
+    return rounded if has_own_type else x
+
+
+def _may_mix(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return set(map(type, x)) != {float}
+    dtype = getattr(x, "dtype", None)
+    return dtype.kind == "O" if isinstance(dtype, np.dtype) else package_of(x) in TABLE_LIBRARIES
+
+
+def _axis(x: NDArray[Any], y: Any, dim: Any) -> int | None:
+    """`None` for the whole of `x`, also where `dim` is wrong: the native module words that error."""
+    if x.ndim == 1 or not hasattr(dim, "__index__"):
+        return None
+    axis = int(dim) if dim < 0 else int(dim) - len(shape_of(y, "y"))
+    return axis if -x.ndim <= axis < 0 else None
 
 
 def _lost(x: Any, rounded: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -44,10 +54,9 @@ def _lost(x: Any, rounded: NDArray[np.float64]) -> NDArray[np.float64]:
         # No 64-bit integer moves by more than 1024, so its low bits tell.
         moved = exact.astype(np.int64) % 4096 - rounded[is_present].reshape(exact.shape) % 4096
         lost[is_present] = ((moved + 2048) % 4096 - 2048).ravel()
-    elif exact.dtype == object and exact.shape == rounded.shape:
-        lost.flat = [*map(_lost_of_one, exact.flat, rounded.flat)]
-    elif exact.dtype == object and exact.shape == (is_present.sum(),):
-        lost[is_present] = [*map(_lost_of_one, exact, rounded[is_present])]
+    elif exact.dtype == object and exact.size in (rounded.size, is_present.sum()):
+        places = is_present | (exact.size == rounded.size)
+        lost[places] = [*map(_lost_of_one, exact.flat, rounded[places])]
     return lost
 
 

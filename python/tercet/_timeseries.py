@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._carriers import Mask, runs, unmasked
-from ._origin import from_origin
+from ._convert import shape_of
 
 Unit = tuple[float, float]
 
@@ -26,26 +26,29 @@ _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 def joined_mask(y: Any, y_mask: Mask, x_mask: Mask, dim: Any) -> Mask:
     """Where either `y` or `x` is masked, laid out beside `y`."""
-    if x_mask is None or not hasattr(dim, "__index__") or not -np.ndim(y) <= dim < np.ndim(y):
+    if x_mask is None:
         return y_mask
-    x_shape = x_mask.shape
-    after = np.ndim(y) - 1 - dim % np.ndim(y)
+    x_shape, y_shape = x_mask.shape, shape_of(y, "y")
+    if not hasattr(dim, "__index__") or not -len(y_shape) <= dim < len(y_shape):
+        return y_mask
+    after = len(y_shape) - 1 - dim % len(y_shape)
     x_mask = x_mask.reshape(-1, *[1] * after) if x_mask.ndim == 1 else x_mask
     try:
-        shape = np.broadcast_shapes(np.shape(y), x_mask.shape)
+        shape = np.broadcast_shapes(y_shape, x_mask.shape)
     except ValueError:
-        raise ValueError(
-            f"a masked x must broadcast with y's shape {np.shape(y)}, but has {x_shape}"
-        ) from None
+        raise ValueError(f"a masked x must broadcast with y's shape {y_shape}, but has {x_shape}") from None
     return np.broadcast_to(x_mask, shape) if y_mask is None else y_mask | x_mask
 
 
 def as_ticks(value: Any, argument: str, time_unit: Any, mask: Any = None) -> tuple[Any, Unit | None]:
-    """Dates or durations as int64, and a tick's length in `time_unit` as a fraction. Numbers pass."""
-    value = unmasked(value, argument)
+    """Dates or durations as int64, and a tick's length in `time_unit` as a fraction. Numbers pass.
+
+    `x` comes apart from its `mask`.
+    """
+    value = unmasked(value, argument) if argument == "dx" else value
     times = _as_times(value, argument)
     if times is None and time_unit is None:
-        return from_origin(value) if argument == "x" else value, None
+        return value, None
     if times is None and np.asarray(value, object if isinstance(value, list | tuple) else None).size == 0:
         times = np.empty(np.shape(value), "m8[s]")  # no readings have no type
     if times is None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import _timeseries
 from .._carriers import split_mask
+from .._origin import from_origin
 from .operator import Operator, Options, Part, Spec, Stacking, broadcast, float_type, padded, require
 
 
@@ -24,6 +25,7 @@ def _prepare(library: Any, operands: Sequence[Any], options: Options) -> tuple[S
         _, unit = _timeseries.as_ticks(0, argument, time_unit)
     else:
         spacing, unit = _timeseries.as_ticks(spacing, argument, time_unit, x_mask)
+        spacing = spacing if is_even else from_origin(spacing, y, options["dim"])
     options["tick"], options["unit"] = unit or (1.0, 1.0)
     return ((y, x, spacing, mask, initial) if is_even else (y, spacing, dx, mask, initial)), options
 

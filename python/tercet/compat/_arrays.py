@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from .._carriers import unmasked
 from .._convert import as_array
 
 
@@ -12,6 +14,16 @@ def as_real(value: Any, argument: str) -> NDArray[Any]:
     if array.dtype.kind == "c":
         raise TypeError(f"{argument} must be real, not {array.dtype}")
     return array
+
+
+def bare_rows(value: Any, argument: str) -> Any:
+    """Without mask or units, and a column of vectors as a matrix. Anything else is left as it is."""
+    rows = unmasked(value, argument)
+    if hasattr(type(rows), "__array__") and len(getattr(rows, "shape", [0])) == 1:
+        column = np.asarray(rows)
+        if column.dtype == object and column.ndim == 1:
+            return as_array(column, argument)[0]
+    return rows
 
 
 def require_rows(**matrices: NDArray[Any]) -> None:

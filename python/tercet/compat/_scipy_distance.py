@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 import tercet
 
 from .._carriers import unmasked
-from .._convert import as_array, require_writable
-from ._arrays import as_real, require_rows
+from .._convert import require_writable
+from ._arrays import as_real, bare_rows, require_rows
 
 Doubles = NDArray[np.float64]
 Metric = str | Callable[..., Any]
@@ -88,8 +88,7 @@ def _options(kwargs: dict[str, Any]) -> dict[str, Any]:
 
 def _rows(value: ArrayLike, argument: str, metric: Metric) -> NDArray[Any]:
     if callable(metric):  # it may compare anything, such as text
-        rows = np.asarray(unmasked(value, argument))
-        return as_array(rows, argument)[0] if rows.dtype == object and rows.ndim == 1 else rows
+        return np.asarray(bare_rows(value, argument))
     array = as_real(value, argument)
     return array if array.dtype.kind in "biu" else array.astype(np.float64, copy=False)
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import tercet
 
-from .._carriers import split_mask, unmasked
+from .._carriers import Mask, split_mask, unmasked
 from .._convert import as_array
 from .._origin import from_origin
 
@@ -109,14 +109,18 @@ class _Samples:
     """`y` along an axis, and its spacing, which is `x` if that is given and `dx` otherwise."""
 
     def __init__(self, y: ArrayLike, x: ArrayLike | None, dx: ArrayLike, axis: int) -> None:
-        self.y = _as_numbers(y, "y")
-        self.spacing_name = "dx" if x is None else "x"
-        self.spacing = as_array(dx, "dx")[0] if x is None else _as_numbers(x, "x")
-        if not hasattr(axis, "__index__"):
+        self.y = _as_numbers(*split_mask(y, "y"), "y")
+        if not hasattr(unmasked(axis, "axis"), "__index__"):
             raise TypeError(f"axis must be an integer, not {type(axis).__name__}")
         if not -self.y.ndim <= axis < self.y.ndim:
             raise np.exceptions.AxisError(axis, self.y.ndim)
         self.axis = axis % self.y.ndim - self.y.ndim  # from the right, where broadcasting leaves it
+        self.spacing_name = "dx" if x is None else "x"
+        if x is None:
+            self.spacing = as_array(dx, "dx")[0]
+        else:
+            x, mask = split_mask(x, "x")
+            self.spacing = _as_numbers(from_origin(x, self.y, axis), mask, "x")
 
     def has_many_steps(self) -> bool:
         """Whether `dx` is an array, which tercet doesn't take."""
@@ -167,10 +171,9 @@ class _Samples:
         return self.y.astype(np.result_type(self.y, np.float64), copy=False)
 
 
-def _as_numbers(value: ArrayLike, argument: str) -> NDArray[Any]:
+def _as_numbers(value: Any, mask: Mask, argument: str) -> NDArray[Any]:
     """Masks stay on, for tercet to honour or refuse."""
-    value, mask = split_mask(value, argument)
-    array = as_array(from_origin(value) if argument == "x" else value, argument)[0]
+    array = as_array(value, argument)[0]
     return array if mask is None else np.ma.array(array, mask=mask)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import tercet
 
+from .._carriers import unmasked
 from ._arrays import as_real, require_rows
 from ._matlab_parameters import metric_options
 
@@ -111,6 +112,7 @@ def _count(smallest: Any, largest: Any) -> int | None:
     argument, count = ("smallest", smallest) if largest is None else ("largest", largest)
     if count is None:
         return None
+    count = unmasked(count, argument)
     if isinstance(count, bool | np.bool_) or not hasattr(count, "__index__"):
         raise TypeError(f"{argument} must be an integer, not {type(count).__name__}")
     if operator.index(count) < 1:

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import Index, _native
+from ._arrays import bare_rows
 
 __all__ = ["KNeighborsTransformer", "NearestNeighbors", "RadiusNeighborsTransformer"]
 
@@ -62,7 +63,7 @@ class _Neighbors(BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         finite = "allow-nan" if self.metric == "nan_euclidean" else True
-        return validate_data(self, X, reset=reset, ensure_all_finite=finite)
+        return validate_data(self, bare_rows(X, "X"), reset=reset, ensure_all_finite=finite)
 
     def _queries(self, X: Any) -> Any:
         check_is_fitted(self)

@@ -209,14 +209,15 @@ fn fit<N: Step>(
 }
 
 /// Twelve times the area of some whole pairs of panels, and of a last panel that is left over, straight from
-/// a line's memory. It isn't finite if x repeats.
+/// a line's memory, with x times `scale`. It isn't finite if x repeats.
 #[inline(always)]
-pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], panels: Range<usize>) -> f64 {
+pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], scale: f64, panels: Range<usize>) -> f64 {
     let one_panel = |panel: usize| {
         let is_ahead = panel.is_multiple_of(2) && panel + 2 < y.len();
         let [outer, middle, far] =
             if is_ahead { [panel, panel + 1, panel + 2] } else { [panel + 1, panel, panel - 1] };
-        let (step, partner) = (x[middle].wide() - x[outer].wide(), x[far].wide() - x[middle].wide());
+        let at = |sample: usize| x[sample].wide() * scale;
+        let (step, partner) = (at(middle) - at(outer), at(far) - at(middle));
         let [a, b, c] = if is_ahead { coefficients(step, partner) } else { coefficients(-step, -partner) };
         if step == 0.0 || step + partner == 0.0 {
             f64::NAN
@@ -235,14 +236,31 @@ pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], panels: Range<usize>) -> f64 {
         S::F64x16::load(&std::array::from_fn::<_, 16, _>(|lane| (lane % 2) as f64)).eq(Lanes::zero());
     for panel in (first..end).step_by(16) {
         let (x, y) = (&x[panel - 1..][..19], &y[panel..][..17]);
-        let (start, stop) = (S::load_sixteen(&x[1..]), S::load_sixteen(&x[2..]));
-        let partner = is_ahead.select(S::load_sixteen(&x[3..]) - stop, start - S::load_sixteen(x));
+        let [before, start, stop, after] = [
+            scaled::<S, T>(x, scale),
+            scaled::<S, T>(&x[1..], scale),
+            scaled::<S, T>(&x[2..], scale),
+            scaled::<S, T>(&x[3..], scale),
+        ];
+        let partner = is_ahead.select(after - stop, start - before);
         let (ratio, pair) = (partner / (stop - start), partner + (stop - start));
         let (left, right) = (S::load_sixteen(y), S::load_sixteen(&y[1..]));
-        let heights = is_ahead
-            .select(left, right)
-            .mul_add(one + one - ratio, is_ahead.select(right, left) * (one + ratio));
-        sums = pair.mul_add(heights, sums) | pair.eq(Lanes::zero());
+        // Adding the heights first could overflow.
+        let outer = is_ahead.select(left, right) * (pair * (one + one - ratio));
+        let area = is_ahead.select(right, left).mul_add(pair.mul_add(ratio, pair), outer);
+        sums = (sums + area) | pair.eq(Lanes::zero());
     }
     2.0 * S::sum_sixteen(sums) + edges
+}
+
+#[inline(always)]
+fn scaled<S: Simd, T: Real>(x: &[T], scale: f64) -> S::F64x16 {
+    if scale == 1.0 { S::load_sixteen(x) } else { S::load_sixteen(x) * Lanes::splat(scale) }
+}
+
+/// Whether a value equals one of the next two.
+#[inline(always)]
+pub fn may_repeat<T: Real>(x: &[T]) -> bool {
+    let meets = |offset: usize| x.iter().zip(&x[offset..]).fold(false, |any, (a, b)| any | (a == b));
+    meets(1) | meets(2)
 }

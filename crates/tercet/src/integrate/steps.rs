@@ -36,9 +36,16 @@ impl Grid<'_> {
         Self { x: self.x.row(line), other_x: self.other_x.map(|other| other.row(line)), ..self }
     }
 
-    /// Whether the steps are plain differences of x's own columns.
+    /// Whether the steps are plain differences of x's own columns, but for their scale.
     pub fn is_plain(&self) -> bool {
-        !self.is_even() && self.other_x.is_none() && self.scale == 1.0 && self.unit == [1.0; 2]
+        !self.is_even() && self.other_x.is_none() && self.unit == [1.0; 2]
+    }
+
+    /// The scale at which to take a sum again that may have overflowed.
+    pub fn safe_scale(&self) -> f64 {
+        // With so short a step only a sum of samples overflows, and rescaling could round the step.
+        let is_short = self.is_even() && self.lines() == 1 && self.between(0, 1).abs() < OVERFLOW_SCALE;
+        if is_short { 1.0 } else { OVERFLOW_SCALE }
     }
 
     pub fn is_even(&self) -> bool {

@@ -11,7 +11,7 @@ use super::multinomial::job::{Index, Job, require_room};
 use super::multinomial::{options::Multinomial, sampler::WeightedSampler};
 use super::multinomial::{with_replacement, without_replacement};
 use super::philox::{Purpose, Stream, seed_or_fresh};
-use super::rows::{Group, Input, LANES, Row, TILE};
+use super::rows::{Input, LANES, Row, TILE, Tile};
 use super::tuning::MAX_ACTIONS;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::{
@@ -162,9 +162,10 @@ impl SampleLogits<'_> {
                 Ok(())
             };
             if is_across {
-                let draw =
-                    |logits: Group<T>, out: &mut _| across.draw(logits, input.categories, self, seed, out);
-                input.each_group(rows, (out, 1), copy, draw, one_row)
+                let draw = |tile: Tile<T, _>| {
+                    tile.each_group(|logits, out| across.draw(logits, input.categories, self, seed, out))
+                };
+                input.each_tile(rows, (out, 1), copy, draw, one_row)
             } else {
                 input.each_row(rows.clone(), copy, |row| one_row(row, &mut out[row.index - rows.start..]))
             }

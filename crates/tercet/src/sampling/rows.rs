@@ -109,15 +109,15 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    /// Hands `draw` the short `rows`, a [`Group`] at a time, with their `count` places each in `out`. It gives a bit
+    /// Hands `draw` the short `rows`, a [`Tile`] at a time, with their `count` places each in `out`. It gives a bit
     /// for each row that it can't draw, and those go to `one_row`, in order.
     #[inline]
-    pub fn each_group<T: Real, O>(
+    pub fn each_tile<T: Real, O>(
         &self,
         mut rows: Range<usize>,
         (mut out, count): (&mut [O], usize),
         tile: &mut Scratch<T>,
-        mut draw: impl FnMut(Group<T>, &mut [O]) -> u64,
+        mut draw: impl FnMut(Tile<T, O>) -> u64,
         mut one_row: impl FnMut(Row, &mut [O]) -> Result<()>,
     ) -> Result<()> {
         while !rows.is_empty() {
@@ -126,12 +126,8 @@ impl<'a> Input<'a> {
             let stride = run.rows().next_multiple_of(LANES);
             let tile = tile.take(run.columns() * stride);
             run.transposed().copy_to(tile, stride);
-            let mut fallback = 0;
-            for (first, out) in (0..).step_by(LANES).zip(done.chunks_mut(LANES * count)) {
-                fallback |=
-                    draw(Group { values: &tile[first..], stride, first_row: rows.start + first }, out)
-                        << first;
-            }
+            let first = Group { values: tile, stride, first_row: rows.start };
+            let fallback = draw(Tile { first, out: done, count });
             for row in set_bits(fallback & u64::MAX >> (TILE - run.rows())) {
                 one_row(self.row(rows.start + row), &mut done[row * count..][..count])?;
             }
@@ -161,6 +157,27 @@ pub fn copied<'s, T: Real>(rows: Matrix, scratch: &'s mut Scratch<T>) -> Rows<'s
     checkpoint(copy.len());
     rows.copy_to(copy, stride);
     Rows::new(copy, rows.rows(), rows.columns(), stride)
+}
+
+/// Up to [`TILE`] rows, and the places for their draws.
+pub struct Tile<'a, T, O> {
+    first: Group<'a, T>,
+    out: &'a mut [O],
+    count: usize,
+}
+
+impl<T, O> Tile<'_, T, O> {
+    /// Joins the bits that `draw` gives for each group's rows.
+    #[inline(always)]
+    pub fn each_group(self, mut draw: impl FnMut(Group<T>, &mut [O]) -> u64) -> u64 {
+        let (Group { values, stride, first_row }, mut bits) = (self.first, 0);
+        for (group, out) in self.out.chunks_mut(LANES * self.count).enumerate() {
+            let skipped = group * LANES;
+            bits |= draw(Group { values: &values[skipped..], stride, first_row: first_row + skipped }, out)
+                << skipped;
+        }
+        bits
+    }
 }
 
 /// Up to [`LANES`] rows, transposed. Lanes past the last row hold leftovers.

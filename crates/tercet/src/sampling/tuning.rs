@@ -34,6 +34,9 @@ pub mod table {
     pub const MAX_CACHED: usize = 1 << 14;
     /// With this many buckets for each category, few draws pass two thresholds.
     pub const FINE: usize = 6;
+    /// A sampler keeps no tables for many rows of up to this many: the "WeightedSampler" races in
+    /// `benchmarks/awkward.py`.
+    pub const MAX_UNTABLED: usize = 32;
     /// A sampler of more weights, in all its rows, has coarse tables.
     pub const MAX_FINE_WEIGHTS: usize = 1 << 16;
 }

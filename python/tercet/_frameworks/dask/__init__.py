@@ -26,7 +26,7 @@ _GRAPHS = {
 
 
 def _bare(value: Any, argument: str) -> Any:
-    """Without units, of which each task would warn again. A mask that is set stays, to be honoured or refused."""
+    """Without units, of which each task would warn again. A mask stays, to be honoured or refused."""
     if not isinstance(value, da.Array):
         bare, mask = split_mask(value, argument)
         return bare if mask is None else value

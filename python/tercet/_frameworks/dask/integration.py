@@ -13,6 +13,7 @@ from ..._carriers import split_mask
 from ..._convert import as_number
 from ..._operators import OPERATORS, Options
 from ..._operators.operator import ShapeMismatch
+from ..._origin import from_origin
 from . import segments
 from .graph import each_block, from_blocks, merged, preceding, replaced
 from .operands import (
@@ -100,7 +101,9 @@ def _converted(operands: Sequence[Any], options: Options) -> tuple[Any, Any, Any
         raise ValueError("x has masked entries, which only the trapezoidal rules take")
     else:
         spacing, unit = _timeseries.as_ticks(0 if spacing is None else spacing, argument, time_unit, x_mask)
-        x, dx = (x, spacing) if is_even else (None if x is None else spacing, dx)
+        x, dx = (
+            (x, spacing) if is_even else (None if x is None else from_origin(spacing, y, options["dim"]), dx)
+        )
     options["tick"], options["unit"] = unit or (1.0, 1.0)
 
     typed_y, typed_x = as_operand(y, "y"), (x, False) if x is None or is_time(x) else as_operand(x, "x")

@@ -8,7 +8,7 @@ use crate::integrate::lines::LineBatch;
 use crate::integrate::options::{Missing, Mode, Rule};
 use crate::integrate::simpson::{Coefficients, Parabolas, ratios};
 use crate::integrate::{steps::Steps, tile::Tile};
-use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::buffer::{Scratch, grow};
 use crate::runtime::exec::watch::paced;
 use crate::runtime::simd::{MAX_LANES, dispatch, kept_if};
 
@@ -117,6 +117,7 @@ impl<'a> Derivatives<'a> {
                 if is_gap && !flag(1) {
                     let (line, sample) = (index % pitch, tile.panels.start + index / pitch);
                     let adjoint = adjoints[index + (MARGIN - usize::from(!is_ahead)) * pitch];
+                    grow(bridges, 1);
                     bridges.extend(
                         bridge(&mut self.search, wrt, batch, line, sample, is_ahead, adjoint)
                             .map(|share| (index, share)),

@@ -115,6 +115,7 @@ impl<'a> Pass<'a> {
         (part.batch, part.first_sample) = (index, samples.start);
         part.lines = if batch.out.column_stride == 0 { 1 } else { batch.inputs.y.rows() };
         part.values.clear();
+        buffer::grow(&mut part.values, rows * part.lines);
         part.values.resize(rows * part.lines, 0.0);
     }
 

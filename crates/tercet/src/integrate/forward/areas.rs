@@ -6,7 +6,10 @@ use crate::integrate::options::{Missing, Rule};
 use crate::integrate::simpson::{Coefficients, Parabolas};
 use crate::integrate::steps::{Grid, OVERFLOW_SCALE, Steps};
 use crate::integrate::tile::Tile;
-use crate::runtime::array::{buffer::Scratch, matrix::Rows};
+use crate::runtime::array::{
+    buffer::{Scratch, grow},
+    matrix::Rows,
+};
 use crate::runtime::simd::{Lanes, MAX_LANES, Simd, dispatch, kept_if, set_bits};
 
 #[derive(Default)]
@@ -16,7 +19,7 @@ pub struct Areas<'a> {
     parabolas: Parabolas<'a>,
     gaps: Gaps,
     starts: Vec<Option<usize>>,
-    rescaled: Vec<f64>,
+    rescaled: Scratch<f64>,
 }
 
 impl<'a> Areas<'a> {
@@ -29,9 +32,8 @@ impl<'a> Areas<'a> {
         self.fill_at(1.0, batch, tile, out);
         if may_overflow {
             let mut rescaled = std::mem::take(&mut self.rescaled);
-            rescaled.resize(out.len(), 0.0);
-            self.fill_at(OVERFLOW_SCALE, batch, tile, &mut rescaled);
-            for (area, rescaled) in out.iter_mut().zip(&rescaled) {
+            self.fill_at(OVERFLOW_SCALE, batch, tile, rescaled.take(out.len()));
+            for (area, rescaled) in out.iter_mut().zip(rescaled.get()) {
                 *area = unless_overflowed(*area, *rescaled);
             }
             self.rescaled = rescaled;
@@ -42,9 +44,12 @@ impl<'a> Areas<'a> {
     pub fn find_starts(&mut self, tile: &Tile, last_present: &mut Vec<Option<usize>>) {
         if tile.panels.start == 0 {
             last_present.clear();
+            grow(last_present, tile.lines);
             last_present.resize(tile.lines, None);
         }
-        self.starts.clone_from(last_present);
+        self.starts.clear();
+        grow(&mut self.starts, last_present.len());
+        self.starts.extend_from_slice(last_present);
         for (last, own) in last_present.iter_mut().zip(&self.gaps.last_present) {
             *last = own.or(*last);
         }
@@ -180,6 +185,7 @@ impl Gaps {
 
         let (pitch, run_len) = (tile.pitch(), samples.len() / tile.runs());
         self.open.clear();
+        grow(&mut self.open, tile.lines);
         for (run, areas) in areas.chunks_exact_mut(run_len - pitch).enumerate() {
             let (starts, ends) = (&flags[run * run_len..], &flags[run * run_len + pitch..]);
             dispatch!({
@@ -210,6 +216,7 @@ impl Gaps {
         }
         self.last_present.clear();
         if batch.missing == Missing::Bridge && tile.panels.end < batch.grid.panels {
+            grow(&mut self.last_present, tile.lines);
             self.last_present.extend((0..tile.lines).map(|line| {
                 let flags = &flags[if tile.is_across { line } else { line * run_len }..];
                 let offset = (0..tile.panels.len() + 1).rfind(|offset| flags[offset * pitch] == 0.0);

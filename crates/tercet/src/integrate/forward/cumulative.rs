@@ -14,7 +14,11 @@ use crate::integrate::{
     options::{Missing, Mode, Rule},
     tile::Tile,
 };
-use crate::runtime::array::{buffer::Scratch, matrix::Rows, window::RowsMut};
+use crate::runtime::array::{
+    buffer::{Scratch, grow},
+    matrix::Rows,
+    window::RowsMut,
+};
 use crate::runtime::exec::threads::{lock, ranges, share};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{Real, dispatch, two_sum};
@@ -131,7 +135,7 @@ struct TileScan<'a> {
     values: Scratch<f64>,
     copy: Scratch<f64>,
     /// For each block of each run: the carry's sums before it, and then its errors.
-    bases: Vec<f64>,
+    bases: Scratch<f64>,
 }
 
 impl<'a> TileScan<'a> {
@@ -164,18 +168,19 @@ impl<'a> TileScan<'a> {
         if tile.panels.start == 0 {
             for values in [&mut *sums, errors] {
                 values.clear();
+                grow(values, tile.lines);
                 values.resize(tile.lines, 0.0);
             }
             batch.inputs.initial.iter().for_each(|initial| initial.transposed().copy_to(sums, tile.lines));
         }
         let (pitch, block) = (tile.pitch(), batch.rule.chain());
         let blocks = tile.panels.len().div_ceil(block);
-        self.bases.resize(2 * blocks * tile.lines, 0.0);
+        let bases = self.bases.take(2 * blocks * tile.lines);
         let runs = self.values.take(tile.len()).chunks_exact(tile.len() / tile.runs());
         let carries = sums.chunks_exact_mut(pitch).zip(errors.chunks_exact_mut(pitch));
         dispatch!({
             for ((run, bases), (sums, errors)) in
-                runs.zip(self.bases.chunks_exact_mut(2 * blocks * pitch)).zip(carries)
+                runs.zip(bases.chunks_exact_mut(2 * blocks * pitch)).zip(carries)
             {
                 for (block, bases) in run.chunks(block * pitch).zip(bases.chunks_exact_mut(2 * pitch)) {
                     let (totals, (base_sums, base_errors)) =
@@ -206,14 +211,14 @@ impl<'a> TileScan<'a> {
             if skipped == 0
                 && let Some(places) = out.rows::<f64>(rows.clone(), columns.clone())
             {
-                add_bases(values, &self.bases, batch.rule.chain(), tile, places);
+                add_bases(values, self.bases.get(), batch.rule.chain(), tile, places);
             } else if skipped == 0
                 && let Some(places) = out.rows::<f32>(rows.clone(), columns.clone())
             {
-                add_bases(values, &self.bases, batch.rule.chain(), tile, places);
+                add_bases(values, self.bases.get(), batch.rule.chain(), tile, places);
             } else {
                 let copy = self.copy.take(tile.len());
-                add_bases(values, &self.bases, batch.rule.chain(), tile, RowsMut::over(copy, row_len));
+                add_bases(values, self.bases.get(), batch.rule.chain(), tile, RowsMut::over(copy, row_len));
                 let kept = Rows::new(&copy[skipped * tile.pitch()..], rows.len(), columns.len(), row_len);
                 out.store(rows.start, columns.start, kept);
             }

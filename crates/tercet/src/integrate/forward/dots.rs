@@ -57,17 +57,11 @@ impl Sums {
 
 /// Each row of `y` is a line.
 #[inline(always)]
-pub fn add_along<S: Simd, T: Real>(
-    rule: Rule,
-    y: Rows<T>,
-    weights: &[f64],
-    sums: &mut [f64],
-    errors: &mut [f64],
-) {
+pub fn add_along<S: Simd, T: Real>(y: Rows<T>, weights: &[f64], sums: &mut [f64], errors: &mut [f64]) {
     let lanes = S::F64::LANES;
     let grouped = y.rows() / lanes * lanes;
     for first in (0..grouped).step_by(lanes) {
-        for chain in ranges(y.columns(), rule.chain() * lanes) {
+        for chain in ranges(y.columns(), Rule::Simpson.chain() * lanes) {
             add_part(dots::<S, T>(y, first, chain, weights), &mut sums[first..], &mut errors[first..]);
         }
     }
@@ -81,6 +75,7 @@ pub fn add_along<S: Simd, T: Real>(
 
 /// Like [`add_along`], where each sample weighs two steps, and one if it is among the line's `ends`. If `is_f32_result`,
 /// groups of four `f32`s are added as such: two roundings, of the three that an `f32` result is allowed.
+/// The samples' sum may overflow where their areas' doesn't.
 #[inline(always)]
 pub fn add_even<S: Simd, T: Real>(
     y: Rows<T>,
@@ -96,16 +91,8 @@ pub fn add_even<S: Simd, T: Real>(
             (y.row(line), ends.map(|is_end| if is_end { step } else { weight }));
         add_one(y[0].wide() * first_weight + y[last].wide() * last_weight, sum, error);
         let (area, lost) = even_area::<S, T>(&y[1..last], weight, T::IS_F32 && is_f32_result);
-        if area.is_finite() {
-            *error += lost;
-            add_one(area, sum, error);
-            continue;
-        }
-        // The samples' sum may overflow where their areas' doesn't.
-        let weights = [weight; CHAIN];
-        for y in y[1..last].chunks(CHAIN) {
-            add_one(dot::<S, T, f64, false>(y, &weights[..y.len()], &weights[..y.len()]), sum, error);
-        }
+        *error += lost;
+        add_one(area, sum, error);
     }
 }
 
@@ -149,10 +136,33 @@ fn add_four<S: Simd, T: Real>([a, b, c, d]: [&[T; 16]; 4], is_f32_result: bool) 
     S::load_sixteen(&sums)
 }
 
+/// Simpson's rule for lines with an x of their own, times `scale`. Tells whether an x may repeat.
+#[inline(always)]
+pub fn add_own_parabolas<S: Simd, T: Real>(
+    y: Rows<T>,
+    (x, scale): (Rows<T>, f64),
+    samples: Range<usize>,
+    sums: &mut [f64],
+    errors: &mut [f64],
+) -> bool {
+    const PANELS: usize = 16 * Rule::Simpson.chain();
+    let (end, mut may_repeat) = (samples.end.min(y.columns() - 1), false);
+    for (line, (sum, error)) in sums.iter_mut().zip(errors).take(y.rows()).enumerate() {
+        let (y, x) = (y.row(line), x.row(line));
+        for panels in (samples.start..end).step_by(PANELS).map(|start| start..end.min(start + PANELS)) {
+            let area = simpson::area::<S, T>(y, x, scale, panels.clone());
+            if !area.is_finite() && scale == 1.0 {
+                may_repeat |= simpson::may_repeat(&x[panels.start.saturating_sub(1)..=panels.end]);
+            }
+            add_one(area, sum, error);
+        }
+    }
+    may_repeat
+}
+
 /// For lines with an x of their own. Reading both at once is twice as fast as reading them in turn.
 #[inline(always)]
-pub fn add_along_own<S: Simd, T: Real>(
-    rule: Rule,
+pub fn add_own_trapezoids<S: Simd, T: Real>(
     y: Rows<T>,
     x: Rows<T>,
     samples: Range<usize>,
@@ -162,13 +172,6 @@ pub fn add_along_own<S: Simd, T: Real>(
     let last = y.columns() - 1;
     for (line, (sum, error)) in sums.iter_mut().zip(errors).take(y.rows()).enumerate() {
         let (y, x) = (y.row(line), x.row(line));
-        if rule == Rule::Simpson {
-            for start in (samples.start..samples.end.min(last)).step_by(16 * rule.chain()) {
-                let panels = start..samples.end.min(last).min(start + 16 * rule.chain());
-                add_one(simpson::area::<S, T>(y, x, panels), sum, error);
-            }
-            continue;
-        }
         for (end, from, to) in [(0, 0, 1), (last, last - 1, last)] {
             if samples.contains(&end) {
                 add_one(y[end].wide() * (x[to].wide() - x[from].wide()), sum, error);

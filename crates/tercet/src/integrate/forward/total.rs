@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::dots::{CHAIN, STREAMS, Sums, add_across, add_along, add_along_own, add_even};
+use super::dots::{
+    CHAIN, STREAMS, Sums, add_across, add_along, add_even, add_own_parabolas, add_own_trapezoids,
+};
 use super::weights::Weights;
 use crate::integrate::lines::{LineBatch, Lines};
 use crate::integrate::options::Rule;
-use crate::integrate::steps::{Grid, OVERFLOW_SCALE};
+use crate::integrate::steps::Grid;
 use crate::integrate::tuning::total::{ENOUGH_TASKS, MIN_EVEN_SAMPLES, TASK};
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::array::matrix::{Matrix, Rows};
@@ -83,10 +85,10 @@ impl<'a> Totals<'a> {
     /// What `samples` add to each line's integral.
     fn areas(&mut self, batch: &LineBatch<'a>, samples: Range<usize>, is_across: bool) -> &[f64] {
         let (lines, rule) = (batch.inputs.y.rows(), batch.rule);
-        let mut sum = |scale, sums: &mut Sums| {
+        let mut sum = |scale, is_retry, sums: &mut Sums| {
             let (y, grid) = (batch.inputs.y, Grid { scale, ..batch.grid });
             let is_f32_result = batch.out.element == ElementType::F32;
-            let segment = Segment { rule, y, grid, samples: samples.clone(), is_f32_result };
+            let segment = Segment { rule, y, grid, samples: samples.clone(), is_f32_result, is_retry };
             sums.clear(lines);
             match (is_across, batch.inputs.y.element().fits_f32()) {
                 (true, true) => segment.across(&mut self.weights, &mut self.narrow, sums),
@@ -95,11 +97,12 @@ impl<'a> Totals<'a> {
                 (false, false) => segment.along(&mut self.weights, &mut self.wide, sums),
             }
         };
-        sum(1.0, &mut self.sums);
+        sum(1.0, false, &mut self.sums);
         let (areas, are_finite) = self.sums.finish(lines, rule.divisor());
         if !are_finite {
-            sum(OVERFLOW_SCALE, &mut self.rescaled);
-            let rescaled = &*self.rescaled.finish(lines, rule.divisor() * OVERFLOW_SCALE).0;
+            let scale = batch.grid.safe_scale();
+            sum(scale, true, &mut self.rescaled);
+            let rescaled = &*self.rescaled.finish(lines, rule.divisor() * scale).0;
             for (area, &rescaled) in areas.iter_mut().zip(rescaled) {
                 if !area.is_finite() && !rescaled.is_nan() {
                     *area = rescaled;
@@ -116,6 +119,8 @@ struct Segment<'a> {
     grid: Grid<'a>,
     samples: Range<usize>,
     is_f32_result: bool,
+    /// Whether a first sum wasn't finite.
+    is_retry: bool,
 }
 
 impl<'a> Segment<'a> {
@@ -130,14 +135,21 @@ impl<'a> Segment<'a> {
         let group_len = if self.grid.lines() == 1 { y.rows() } else { 1 };
         if group_len == 1
             && self.grid.is_plain()
+            && (self.rule == Rule::Simpson || !self.is_retry)
             && let Some((y, x)) = y.in_place::<T>().zip(self.grid.x.in_place::<T>())
         {
-            return self
-                .tiles(TASK)
-                .for_each(|tile| dispatch!(S => add_along_own::<S, T>(self.rule, y, x, tile, sums, errors)));
+            // Simpson's segments end at panels here, and at samples below, so a retry can't change ways.
+            return self.tiles(TASK).for_each(|tile| match self.rule {
+                Rule::Trapezoid => dispatch!(S => add_own_trapezoids::<S, T>(y, x, tile, sums, errors)),
+                Rule::Simpson => {
+                    let x = (x, self.grid.scale);
+                    weights.may_repeat |= dispatch!(S => add_own_parabolas::<S, T>(y, x, tile, sums, errors));
+                }
+            });
         }
         // Long runs suit the prefetcher, but weights that are used once should stay in the first cache.
-        let is_even_trapezoid = self.rule == Rule::Trapezoid && self.grid.is_even();
+        let is_even_trapezoid =
+            self.rule == Rule::Trapezoid && self.grid.is_even() && self.grid.lines() == 1 && !self.is_retry;
         let tile_len = match y.in_place::<T>() {
             Some(_) if is_even_trapezoid => TASK,
             Some(_) if group_len > 1 => 4 * CHAIN,
@@ -153,7 +165,7 @@ impl<'a> Segment<'a> {
                     dispatch!(S => add_even::<S, T>(y, step, ends, self.is_f32_result, sums, errors));
                 } else {
                     let weights = &weights.tile(self.rule, grid, tile.clone())[..tile.len()];
-                    dispatch!(S => add_along::<S, T>(self.rule, y, weights, sums, errors));
+                    dispatch!(S => add_along::<S, T>(y, weights, sums, errors));
                 }
             }
         }

@@ -13,6 +13,8 @@ pub struct Weights<'a> {
     parabolas: Option<Box<Parabolas<'a>>>,
     weights: Scratch<f64>,
     cached: Option<(Grid<'a>, Range<usize>)>,
+    /// Set by the sums that read x themselves.
+    pub may_repeat: bool,
 }
 
 impl<'a> Weights<'a> {
@@ -29,7 +31,7 @@ impl<'a> Weights<'a> {
     }
 
     pub fn saw_repeat(&self) -> bool {
-        self.parabolas.as_ref().is_some_and(|parabolas| parabolas.saw_repeat)
+        self.may_repeat || self.parabolas.as_ref().is_some_and(|parabolas| parabolas.saw_repeat)
     }
 
     fn fill(&mut self, rule: Rule, grid: Grid<'a>, samples: Range<usize>) {

@@ -11,7 +11,7 @@ use crate::runtime::exec::threads::{ranges, try_share};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{Lanes, Real, Simd, Words, dispatch, fold_halves};
 use crate::sampling::philox::{Stream, counting};
-use crate::sampling::rows::{Group, LANES, Row, TILE};
+use crate::sampling::rows::{Group, LANES, Row, TILE, Tile};
 
 /// Shares a job's rows among the threads. They go one in each lane if that is cheaper than `one_row`.
 #[inline]
@@ -37,11 +37,13 @@ pub fn draw_rows<T: Real, I: Index, W: Default, const REPLACEMENT: bool>(
             });
         }
         let scratch = by_category.take(input.categories * LANES).as_chunks_mut().0;
-        let draw = |weights: Group<T>, out: &mut [MaybeUninit<I>]| {
-            let lanes = AcrossRows { weights, stream, first_row: job.row_number(weights.first_row), count };
-            dispatch!(S => if REPLACEMENT { lanes.invert::<S, I>(scratch, out) } else { lanes.smallest_keys::<S, I>(scratch, out) })
+        let draw = |tile: Tile<T, MaybeUninit<I>>| {
+            dispatch!(S => tile.each_group(#[inline(always)] |weights, out| {
+                let lanes = AcrossRows { weights, stream, first_row: job.row_number(weights.first_row), count };
+                if REPLACEMENT { lanes.invert::<S, I>(scratch, out) } else { lanes.smallest_keys::<S, I>(scratch, out) }
+            }))
         };
-        input.each_group(rows, (out, count), copy, draw, |row, out| one_row(state, row, out))
+        input.each_tile(rows, (out, count), copy, draw, |row, out| one_row(state, row, out))
     })
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::mem::MaybeUninit;
 
-use super::blocks::{BLOCK, Blocks};
+use super::blocks::Blocks;
 use super::job::{Index, Job};
 use super::table::Table;
 use super::with_replacement;
@@ -18,7 +18,7 @@ use crate::sampling::tuning::{TASK_CYCLES, table};
 use crate::{Result, View};
 
 /// Weights, ready for many calls of [`Multinomial::draw_from`](crate::Multinomial::draw_from). It may be
-/// shared between threads, and takes at most 13 bytes for each weight, or 4 MB if that is more.
+/// shared between threads, and takes 12 bytes for each weight and some 250 for each row, or 4 MB if that is more.
 ///
 /// ```
 /// use tercet::{Multinomial, WeightedSampler};
@@ -58,13 +58,15 @@ impl WeightedSampler {
     fn of_view(weights: View) -> Result<Self> {
         operation(|| {
             let (shape, input) = (weights.shape.clone(), Input::new(weights, "weights")?);
-            let stored =
-                match (input.rows() >= LANES && (1..=BLOCK).contains(&input.categories), input.fits_f32()) {
-                    (true, true) => Stored::Narrow(checked_copy(&input)?),
-                    (true, false) => Stored::Wide(checked_copy(&input)?),
-                    (false, true) => Stored::Tables(tables::<f32>(&input)?),
-                    (false, false) => Stored::Tables(tables::<f64>(&input)?),
-                };
+            let stored = match (
+                input.rows() >= LANES && (1..=table::MAX_UNTABLED).contains(&input.categories),
+                input.fits_f32(),
+            ) {
+                (true, true) => Stored::Narrow(checked_copy(&input)?),
+                (true, false) => Stored::Wide(checked_copy(&input)?),
+                (false, true) => Stored::Tables(tables::<f32>(&input)?),
+                (false, false) => Stored::Tables(tables::<f64>(&input)?),
+            };
             Ok(Self { shape, stored })
         })
     }

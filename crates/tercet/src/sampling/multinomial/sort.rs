@@ -34,6 +34,7 @@ fn radix_sort(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
     let bucket = |item: &Keyed| ((item.key - lowest) >> shift) as usize;
 
     ends.clear();
+    buffer::grow(ends, 1 << bits);
     ends.resize(((highest - lowest) >> shift) as usize + 1, 0);
     let places = ends.as_mut_slice();
     paced(items.len()).flat_map(|part| &items[part]).for_each(|item| places[bucket(item)] += 1);
