@@ -27,7 +27,7 @@ def _integrate(
         and time_unit is None
         and (initial is None or type(initial) in (float, int))
     ):
-        return _fast_integrate(y, x, dx, initial=initial, rule=rule, dim=dim, missing=missing)
+        return _fast_integrate(y, x, dx, None, initial, rule=rule, dim=dim, missing=missing)
     options = {"rule": rule, "dim": dim, "missing": missing, "time_unit": time_unit}
     return call("integrate", (y, x, dx, None, initial), options)[0]
 

@@ -12,8 +12,12 @@ use crate::errors::{wrong_type, wrong_value};
 /// An integer, or `None` if `T` can't hold it.
 pub fn integer<'py, T>(argument: &str, value: &Object<'py>) -> PyResult<Option<T>>
 where
-    T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
+    T: for<'a> FromPyObject<'a, 'py, Error = PyErr> + TryFrom<i64>,
 {
+    // Python reads a signed integer several times faster than an unsigned one.
+    if let Some(small) = value.cast_exact::<PyInt>().ok().and_then(|int| int.extract::<i64>().ok()) {
+        return Ok(small.try_into().ok());
+    }
     // An array of no dimensions passes for an integer, whatever its mask.
     if value.is_instance_of::<PyUntypedArray>()
         && value.getattr("mask").and_then(|mask| mask.is_truthy()).unwrap_or(false)
@@ -29,7 +33,7 @@ where
 
 pub fn whole<'py, T>(argument: &str, value: &Object<'py>) -> PyResult<T>
 where
-    T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
+    T: for<'a> FromPyObject<'a, 'py, Error = PyErr> + TryFrom<i64>,
 {
     integer(argument, value)?.ok_or_else(|| wrong_value(argument, "from 0 to 2**64 - 1", value))
 }

@@ -231,31 +231,22 @@ pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], scale: f64, panels: Range<usize>
 
     // Within a whole pair, the far samples' coefficients can be moved to the panels that touch them, which leaves
     // one division for each panel.
-    let (mut sums, one) = (S::F64x16::zero(), S::F64x16::of(1.0));
+    let (mut sums, two, factor) = (S::F64x16::zero(), S::F64x16::of(2.0), S::F64x16::splat(scale));
     let is_ahead =
         S::F64x16::load(&std::array::from_fn::<_, 16, _>(|lane| (lane % 2) as f64)).eq(Lanes::zero());
     for panel in (first..end).step_by(16) {
         let (x, y) = (&x[panel - 1..][..19], &y[panel..][..17]);
-        let [before, start, stop, after] = [
-            scaled::<S, T>(x, scale),
-            scaled::<S, T>(&x[1..], scale),
-            scaled::<S, T>(&x[2..], scale),
-            scaled::<S, T>(&x[3..], scale),
-        ];
+        let (before, start) = (S::load_sixteen(x) * factor, S::load_sixteen(&x[1..]) * factor);
+        let (stop, after) = (S::load_sixteen(&x[2..]) * factor, S::load_sixteen(&x[3..]) * factor);
         let partner = is_ahead.select(after - stop, start - before);
         let (ratio, pair) = (partner / (stop - start), partner + (stop - start));
         let (left, right) = (S::load_sixteen(y), S::load_sixteen(&y[1..]));
         // Adding the heights first could overflow.
-        let outer = is_ahead.select(left, right) * (pair * (one + one - ratio));
+        let outer = is_ahead.select(left, right) * (pair * (two - ratio));
         let area = is_ahead.select(right, left).mul_add(pair.mul_add(ratio, pair), outer);
         sums = (sums + area) | pair.eq(Lanes::zero());
     }
     2.0 * S::sum_sixteen(sums) + edges
-}
-
-#[inline(always)]
-fn scaled<S: Simd, T: Real>(x: &[T], scale: f64) -> S::F64x16 {
-    if scale == 1.0 { S::load_sixteen(x) } else { S::load_sixteen(x) * Lanes::splat(scale) }
 }
 
 /// Whether a value equals one of the next two.

@@ -61,7 +61,7 @@ impl Grid<'_> {
     }
 
     /// The distance from one sample of a single line to a later one.
-    #[inline]
+    #[inline(always)]
     pub fn between(&self, from: usize, to: usize) -> f64 {
         let (from, to, times) = if self.is_even() { (0, 1, (to - from) as f64) } else { (from, to, 1.0) };
         let step = match integer_offset(self.x) {
@@ -70,7 +70,7 @@ impl Grid<'_> {
             }
             None => float_step(self.x.get(0, from), self.x.get(0, to), self.scale),
         };
-        step * times * self.unit[0] / self.unit[1]
+        if self.unit == [1.0; 2] { step * times } else { step * times * self.unit[0] / self.unit[1] }
     }
 }
 

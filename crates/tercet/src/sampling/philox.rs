@@ -5,7 +5,7 @@ use crate::runtime::simd::{Baseline, Bundle, Lanes, MAX_LANES, Simd, Vector, Wor
 use crate::{Error, Result};
 
 // The published constants. Every draw depends on them.
-const ROUNDS: usize = 10;
+const ROUNDS: u64 = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
 const KEY_STEPS: [u64; 2] = [0x9e37_79b9, 0xbb67_ae85];
 /// [`Stream::fill`] gives a multiple of this many numbers.
@@ -40,9 +40,7 @@ impl<W: Words> Streams<W> {
     /// Numbers `2 * pair` and `2 * pair + 1` of a row.
     #[inline(always)]
     pub fn pair(self, row: W, pair: W) -> (W, W) {
-        let (even, odd) = philox(self.key, pair, row ^ self.row_mask);
-        let one = W::of(1.0);
-        ((even.shift_right(12) | one) - one, (odd.shift_right(12) | one) - one)
+        uniforms(philox(self.key, pair, row ^ self.row_mask))
     }
 }
 
@@ -63,7 +61,7 @@ impl Stream {
     /// [`Streams::pair`], with this stream in every lane.
     #[inline(always)]
     pub fn pair<W: Words>(self, row: W, pair: W) -> (W, W) {
-        Streams { key: W::with_bits(self.key), row_mask: W::with_bits(self.row_mask) }.pair(row, pair)
+        uniforms(philox(Shared(self.key), pair, row ^ W::with_bits(self.row_mask)))
     }
 
     /// A row's number `index`, times 2^52.
@@ -107,13 +105,46 @@ pub fn counting<W: Words>(first: u64) -> W {
     W::with_bits(first).add_words(W::load(&OFFSETS))
 }
 
+#[inline(always)]
+fn uniforms<W: Words>((even, odd): (W, W)) -> (W, W) {
+    let one = W::of(1.0);
+    ((even.shift_right(12) | one) - one, (odd.shift_right(12) | one) - one)
+}
+
+trait Key<W>: Copy {
+    /// The two words of a round's key, in the lanes' low halves.
+    fn at(self, round: u64) -> [W; 2];
+}
+
+impl<W: Words> Key<W> for W {
+    #[inline(always)]
+    fn at(self, round: u64) -> [W; 2] {
+        let (low, high) = (W::with_bits(round * KEY_STEPS[0]), W::with_bits(round * KEY_STEPS[1]));
+        [self.add_words(low), self.shift_right(32).add_words(high)]
+    }
+}
+
+/// One key for all lanes, which takes no vector registers between rounds.
+#[derive(Clone, Copy)]
+struct Shared(u64);
+
+impl<W: Words> Key<W> for Shared {
+    #[inline(always)]
+    fn at(self, round: u64) -> [W; 2] {
+        [
+            W::with_bits(self.0.wrapping_add(round * KEY_STEPS[0])),
+            W::with_bits((self.0 >> 32) + round * KEY_STEPS[1]),
+        ]
+    }
+}
+
 /// The key, the counter and the result are pairs of 32-bit words, the first of each in the low half.
 #[inline(always)]
-fn philox<W: Words>(key: W, low: W, high: W) -> (W, W) {
+fn philox<W: Words>(key: impl Key<W>, low: W, high: W) -> (W, W) {
     // Only the low half of each lane counts until the end, so the high half is never cleared.
     let mut words = [low, low.shift_right(32), high, high.shift_right(32)];
-    let mut key = [key, key.shift_right(32)];
-    for _ in 0..ROUNDS {
+    for round in 0..ROUNDS {
+        let key = key.at(round);
         let first = words[0].mul_low_halves(W::with_bits(MULTIPLIERS[0]));
         let second = words[2].mul_low_halves(W::with_bits(MULTIPLIERS[1]));
         words = [
@@ -122,7 +153,6 @@ fn philox<W: Words>(key: W, low: W, high: W) -> (W, W) {
             first.shift_right(32) ^ (words[3] ^ key[1]),
             first,
         ];
-        key = [key[0].add_words(W::with_bits(KEY_STEPS[0])), key[1].add_words(W::with_bits(KEY_STEPS[1]))];
     }
     let half = W::with_bits(u32::MAX.into());
     (words[0] & half | words[1].shift_left(32), words[2] & half | words[3].shift_left(32))

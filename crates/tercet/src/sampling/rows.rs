@@ -126,6 +126,7 @@ impl<'a> Input<'a> {
             let stride = run.rows().next_multiple_of(LANES);
             let tile = tile.take(run.columns() * stride);
             run.transposed().copy_to(tile, stride);
+            checkpoint(done.len());
             let first = Group { values: tile, stride, first_row: rows.start };
             let fallback = draw(Tile { first, out: done, count });
             for row in set_bits(fallback & u64::MAX >> (TILE - run.rows())) {

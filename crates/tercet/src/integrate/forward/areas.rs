@@ -62,7 +62,10 @@ impl<'a> Areas<'a> {
             let y = [start, end].map(|sample| batch.inputs.y.get(line, sample));
             let area =
                 |scale| trapezoid(y[0], y[1], Grid { scale, ..batch.grid.line(line) }.between(start, end));
-            out[index] = unless_overflowed(area(1.0), area(OVERFLOW_SCALE));
+            out[index] = area(1.0);
+            if !out[index].is_finite() {
+                out[index] = unless_overflowed(out[index], area(OVERFLOW_SCALE));
+            }
         }
     }
 

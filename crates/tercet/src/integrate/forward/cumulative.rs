@@ -4,6 +4,8 @@
 //! way the next block's base is, so a running integral stays level where areas are zero, and never falls
 //! where they are positive.
 
+use std::mem::MaybeUninit;
+use std::slice::Iter;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -182,6 +184,15 @@ impl<'a> TileScan<'a> {
             for ((run, bases), (sums, errors)) in
                 runs.zip(bases.chunks_exact_mut(2 * blocks * pitch)).zip(carries)
             {
+                if pitch == 1 {
+                    let mut carry = (sums[0], errors[0]);
+                    for (block, base) in run.chunks(block).zip(bases.as_chunks_mut().0) {
+                        *base = carry.into();
+                        carry = two_sum(carry.0, carry.1 + block[block.len() - 1]);
+                    }
+                    (sums[0], errors[0]) = carry;
+                    continue;
+                }
                 for (block, bases) in run.chunks(block * pitch).zip(bases.chunks_exact_mut(2 * pitch)) {
                     let (totals, (base_sums, base_errors)) =
                         (&block[block.len() - pitch..], bases.split_at_mut(pitch));
@@ -245,15 +256,35 @@ fn add_bases<O: Real>(values: &[f64], bases: &[f64], block: usize, tile: &Tile, 
         }
         let mut bases = bases.as_chunks().0.iter();
         for (line, values) in values.chunks_exact(tile.panels.len()).enumerate() {
-            for ((places, block), [sum, error]) in
-                places.row(line).chunks_mut(block).zip(values.chunks(block)).zip(&mut bases)
-            {
-                for (place, value) in places.iter_mut().zip(block) {
-                    place.write(O::of(sum + (error + value)));
-                }
+            let places = places.row(line);
+            if block == BLOCK {
+                add_along::<O, BLOCK>(values, &mut bases, places);
+            } else {
+                add_along::<O, SHORT_BLOCK>(values, &mut bases, places);
             }
         }
     });
+}
+
+#[inline(always)]
+fn add_along<O: Real, const LEN: usize>(
+    line: &[f64],
+    bases: &mut Iter<[f64; 2]>,
+    places: &mut [MaybeUninit<O>],
+) {
+    #[inline(always)]
+    fn add<O: Real>(block: &[f64], [sum, error]: [f64; 2], places: &mut [MaybeUninit<O>]) {
+        for (place, value) in places.iter_mut().zip(block) {
+            place.write(O::of(sum + (error + value)));
+        }
+    }
+    let ((blocks, rest), (places, last_places)) = (line.as_chunks::<LEN>(), places.as_chunks_mut::<LEN>());
+    for ((block, places), &base) in blocks.iter().zip(places).zip(&mut *bases) {
+        add(block, base, places);
+    }
+    if !rest.is_empty() {
+        add(rest, *bases.next().expect("a base for each block"), last_places);
+    }
 }
 
 fn sum_across(values: &mut [f64], lines: usize, block: usize) {

@@ -61,6 +61,7 @@ pub fn add_along<S: Simd, T: Real>(y: Rows<T>, weights: &[f64], sums: &mut [f64]
     let lanes = S::F64::LANES;
     let grouped = y.rows() / lanes * lanes;
     for first in (0..grouped).step_by(lanes) {
+        // Either rule may use the shorter chain.
         for chain in ranges(y.columns(), Rule::Simpson.chain() * lanes) {
             add_part(dots::<S, T>(y, first, chain, weights), &mut sums[first..], &mut errors[first..]);
         }
@@ -150,8 +151,12 @@ pub fn add_own_parabolas<S: Simd, T: Real>(
     for (line, (sum, error)) in sums.iter_mut().zip(errors).take(y.rows()).enumerate() {
         let (y, x) = (y.row(line), x.row(line));
         for panels in (samples.start..end).step_by(PANELS).map(|start| start..end.min(start + PANELS)) {
-            let area = simpson::area::<S, T>(y, x, scale, panels.clone());
-            if !area.is_finite() && scale == 1.0 {
+            if scale != 1.0 {
+                add_one(simpson::area::<S, T>(y, x, scale, panels), sum, error);
+                continue;
+            }
+            let area = simpson::area::<S, T>(y, x, 1.0, panels.clone());
+            if !area.is_finite() {
                 may_repeat |= simpson::may_repeat(&x[panels.start.saturating_sub(1)..=panels.end]);
             }
             add_one(area, sum, error);

@@ -21,11 +21,14 @@ pub fn column_maxima<T: Real>(logits: &[T], k: Option<usize>, maxima: &mut Vec<T
     paced(columns).for_each(|part| maxima[part].fill(T::neg_infinity()));
     Ok(dispatch!(S => {
         let (mut nan, mut has_nan) = (<T::Vector<S>>::zero(), false);
-        for (row, part) in logits.chunks(columns.max(1)).flat_map(|row| paced(row.len()).map(move |part| (row, part))) {
+        let (mut start, mut column) = (0, 0);
+        while start < logits.len() {
+            let len = (columns - column).min(logits.len() - start).min(LONG);
             if logits.len() > LONG {
-                checkpoint(part.len());
+                checkpoint(len);
             }
-            let ((words, rest), maxima) = (row[part.clone()].as_chunks::<WORD>(), &mut maxima[part]);
+            let ((words, rest), maxima) = (logits[start..][..len].as_chunks::<WORD>(), &mut maxima[column..]);
+            (start, column) = (start + len, if column + len < columns { column + len } else { 0 });
             for (maxima, logits) in maxima.as_chunks_mut::<WORD>().0.iter_mut().zip(words) {
                 for first in (0..WORD).step_by(<T::Vector<S>>::LANES) {
                     let logits = <T::Vector<S>>::load(&logits[first..]);

@@ -8,10 +8,12 @@ use super::keys;
 use crate::Result;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::exec::threads::{ranges, try_share};
-use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{Lanes, Real, Simd, Words, dispatch, fold_halves};
 use crate::sampling::philox::{Stream, counting};
 use crate::sampling::rows::{Group, LANES, Row, TILE, Tile};
+
+/// A tile has no checkpoint, so it must not take long.
+const MAX_DRAWS: usize = 1 << 18;
 
 /// Shares a job's rows among the threads. They go one in each lane if that is cheaper than `one_row`.
 #[inline]
@@ -25,7 +27,7 @@ pub fn draw_rows<T: Real, I: Index, W: Default, const REPLACEMENT: bool>(
     let &Job { ref input, count, stream, .. } = job;
     // Too few rows leave lanes idle.
     let across_cycles = across_cycles * (LANES as f64 / input.rows() as f64).max(1.0);
-    let is_across = input.categories <= BLOCK && across_cycles < one_row_cycles;
+    let is_across = input.categories <= BLOCK && count <= MAX_DRAWS && across_cycles < one_row_cycles;
     let (task_rows, cycles) = input.tasks(if is_across { across_cycles } else { one_row_cycles });
     let task_rows = if is_across { task_rows.next_multiple_of(TILE) } else { task_rows };
     let tasks = ranges(input.rows(), task_rows).zip(out.chunks_mut(task_rows.saturating_mul(count)));
@@ -102,9 +104,6 @@ impl<T: Real> AcrossRows<'_, T> {
 
         let (rows, mut uniforms) = (counting::<S::F64x16>(self.first_row), (zero, zero));
         for draw in 0..self.count {
-            if draw % 1024 == 1023 {
-                checkpoint(1024 * LANES * prefixes.len());
-            }
             if draw % 2 == 0 {
                 uniforms = self.stream.pair(rows, Lanes::with_bits(draw as u64 / 2));
             }

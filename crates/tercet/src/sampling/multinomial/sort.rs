@@ -24,20 +24,25 @@ pub fn sort(items: &mut [Keyed], spare: &mut Vec<Keyed>) -> Result<()> {
 
 /// `ends` is scratch memory.
 fn radix_sort(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
-    let keys = paced(items.len()).flat_map(|part| &items[part]).map(|item| item.key);
-    let (lowest, highest) = keys.fold((u64::MAX, 0), |(a, b), key| (a.min(key), b.max(key)));
+    let (mut lowest, mut highest) = (u64::MAX, 0);
+    for part in paced(items.len()) {
+        (lowest, highest) =
+            items[part].iter().fold((lowest, highest), |(a, b), item| (a.min(item.key), b.max(item.key)));
+    }
     if lowest == highest {
         return items.sort_unstable();
     }
     let bits = (items.len().ilog2() + 2).min(MAX_RADIX_BITS);
     let shift = ((highest - lowest).ilog2() + 1).saturating_sub(bits);
-    let bucket = |item: &Keyed| ((item.key - lowest) >> shift) as usize;
+    let bucket = move |item: &Keyed| ((item.key - lowest) >> shift) as usize;
 
     ends.clear();
     buffer::grow(ends, 1 << bits);
     ends.resize(((highest - lowest) >> shift) as usize + 1, 0);
     let places = ends.as_mut_slice();
-    paced(items.len()).flat_map(|part| &items[part]).for_each(|item| places[bucket(item)] += 1);
+    for part in paced(items.len()) {
+        items[part].iter().for_each(|item| places[bucket(item)] += 1);
+    }
     let (mut start, mut largest) = (0, 0);
     for place in places.iter_mut() {
         largest = largest.max(*place);
