@@ -9,7 +9,7 @@ use super::tiles::{RowBlock, TILE_ROWS};
 use super::totals::Part;
 use crate::Result;
 use crate::distance::operands::{Entry, Form, condensed_place};
-use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::{buffer, matrix::Matrix};
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::simd::{CACHE_LINE, Lanes, MAX_LANES, Real, dispatch};
 
@@ -39,6 +39,7 @@ pub fn fill<T: Real>(task: &Task<T>, form: Form, buffers: &mut Buffers<T>, part:
         values.reserve(len)?;
         values.take(len).fill(T::zero());
     }
+    buffer::reserve(suspects, x.rows() * y.rows())?;
     part.stride = stride;
     part.runs.extend(task.runs(rows, [0, x_len]));
     let (sums, mut is_spoiled) = (part.values.take(len), [[false; SIDE]; 2]);

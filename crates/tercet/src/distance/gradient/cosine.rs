@@ -89,7 +89,11 @@ impl Projection {
             values.iter_mut().zip(&self.roots).for_each(|(value, root)| *value *= root);
             direction.iter_mut().zip(unit).for_each(|(wide, value)| *wide = value.wide());
             change.iter_mut().zip(&*gradient).for_each(|(wide, value)| *wide = value.wide());
-            let (length, along) = (sum::<S>(values, Some(direction)), sum::<S>(change, Some(direction)));
+            let (mut length, along) = (sum::<S>(values, Some(direction)), sum::<S>(change, Some(direction)));
+            if length.is_infinite() {
+                values.iter_mut().for_each(|value| *value *= f64::EPSILON);
+                (length, shrink) = (sum::<S>(values, Some(direction)), shrink * f64::EPSILON);
+            }
             change.iter_mut().zip(&*direction).for_each(|(change, direction)| *change = (*change - along * direction) / length);
             change.iter_mut().zip(&self.roots).for_each(|(change, root)| *change *= root);
             gradient.iter_mut().zip(&*change).for_each(|(value, &wide)| *value = T::of(wide * shrink));

@@ -7,7 +7,7 @@ use super::ties::share_ties;
 use super::totals::Part;
 use crate::Result;
 use crate::distance::operands::Entry;
-use crate::runtime::array::matrix::Rows;
+use crate::runtime::array::{buffer, matrix::Rows};
 use crate::runtime::simd::{MAX_LANES, Real, Vector, dispatch};
 
 pub fn fill<T: Real>(task: &Task<T>, buffers: &mut Buffers<T>, part: &mut Part<T>) -> Result<()> {
@@ -26,6 +26,7 @@ pub fn fill<T: Real>(task: &Task<T>, buffers: &mut Buffers<T>, part: &mut Part<T
         [0, second],
     ));
     let (shares, suspects) = (part.values.take(plane + second), &mut buffers.suspects);
+    buffer::reserve(suspects, len)?;
 
     let is_largest = rule.order == Order::Norm(f64::INFINITY);
     if let Some(limits) = task.setting.limits.as_ref().filter(|_| !is_largest || rule.weights.is_none()) {

@@ -3,6 +3,7 @@
 use super::derivative::Order;
 use super::task::{Buffers, Task};
 use super::totals::Part;
+use crate::runtime::array::buffer::grow;
 use crate::runtime::simd::Real;
 use crate::{Error, Result};
 
@@ -31,6 +32,7 @@ pub fn fill<T: Real>(task: &Task<T>, buffers: &mut Buffers<T>, part: &mut Part<T
         }
         let rows = [row..row + 1, column..column + 1];
         let [x, y] = task.load(rows.clone(), &mut buffers.loaders);
+        grow(&mut part.runs, 2);
         part.runs.extend(task.runs(rows, [place, place + (copies - 1) * width]));
         for share in &buffers.share.of(rule, x, y, upstream)[..copies] {
             values[place..].iter_mut().zip(*share).for_each(|(value, &share)| *value = T::of(share));

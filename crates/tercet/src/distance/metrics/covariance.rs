@@ -135,6 +135,9 @@ fn whitener_of_sample(sample: &[Matrix]) -> Result<Vec<f64>> {
         Error::value("VI", "can't be estimated: the covariance is singular, since a column depends on others")
     })?;
     scale_columns(&mut inverse, &vec_of(sample.scales.iter().zip(&sizes).map(|(scale, size)| scale / size)));
+    if inverse.iter().any(|value| !value.is_finite()) {
+        return Err(Error::value("VI", "can't be estimated: a column's spread is too small for float64"));
+    }
     Ok(inverse)
 }
 

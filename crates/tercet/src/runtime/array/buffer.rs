@@ -64,9 +64,11 @@ pub fn lazy_zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
-/// Values in C order as an array of the caller's type, in the same memory if that is no wider.
+/// Values in C order as an array of the caller's type, in the same memory if that is their own.
 pub fn rounded_array<T: Real, O: Float>(values: Vec<T>, shape: &[usize]) -> ArrayD<O> {
-    let values = values.into_iter().map(|value| O::rounded_from(value.wide())).collect();
+    let rounded = values.into_iter().map(|value| O::rounded_from(value.wide()));
+    // Collecting allocates unless the layouts match.
+    let values = if size_of::<O>() == size_of::<T>() { rounded.collect() } else { vec_of(rounded) };
     ArrayD::from_shape_vec(shape, values).expect("a value for each index")
 }
 
