@@ -82,6 +82,7 @@ bench: .venv/bench.ready build
 	mkdir -p build
 	$(BIN)/python benchmarks/races.py --save build/races.md $(ONLY)
 	$(BIN)/python benchmarks/chart.py build/races.md build/races.svg
+	$(BIN)/python benchmarks/awkward.py $(ONLY)
 	$(if $(ONLY),,cargo bench --locked --bench kernels)
 
 build: .venv/build.ready

@@ -14,8 +14,9 @@ PYTHON, CORE, BINDING = "python/tercet", "crates/tercet/src", "crates/tercet-pyt
 
 # All that is in a folder, from the bottom up. Those on either side of a `|` don't use each other.
 LAYERS = {
-    PYTHON: "_native | _carriers < _convert < _origin < _per_row | _timeseries < _operators < _frameworks < _progress"
-    " < _distance _index | _logits _sampler _sampling | _integrate | _settings < __init__ < compat",
+    PYTHON: "_native | _carriers < _convert < _origin < _per_row | _timeseries < _operators"
+    " < _frameworks < _progress < _distance _index | _logits _sampler _sampling | _integrate | _settings"
+    " < __init__ < compat",
     f"{PYTHON}/_operators": "operator < distance | sampling | integration < __init__",
     f"{PYTHON}/_frameworks": "library < gpu"
     " < cupy | dask | jax | mindspore | paddle | torch torch_derivatives torch_operators < __init__",

@@ -73,3 +73,17 @@ def test_a_slice_of_rows_can_be_drawn_alone(rng):
 def test_refusals(options, error, words):
     with pytest.raises(error, match=words):
         tercet.sample_logits(**{"logits": np.zeros((2, 5))} | options)
+
+
+@pytest.mark.parametrize("tokens", [4, 4000])
+def test_a_mass_that_equals_top_p_has_reached_it(tokens):
+    logits = np.broadcast_to(np.where(np.arange(tokens) < 4, 0, -np.inf), (200, tokens))
+    assert set(tercet.sample_logits(logits, top_p=0.5, seed=0)) == {0, 1}
+
+
+@pytest.mark.parametrize("tokens", [4, 4000])
+@pytest.mark.parametrize("options", [{"temperature": 0}, {"top_k": 2}, {"top_p": 1e-9}])
+def test_the_two_zeros_tie(tokens, options):
+    zeros = np.zeros((200, tokens))
+    signed = np.where(np.arange(tokens) < 2, -zeros, zeros)
+    assert_array_equal(*(tercet.sample_logits(logits, seed=0, **options) for logits in (signed, zeros)))

@@ -120,7 +120,7 @@ DAYS = np.array([1, 2], "M8[D]")
         ("simpson", {"x": [dt.timedelta(0), dt.timedelta.max], "time_unit": "s"}, ValueError, "out of range"),
         ("simpson", {"x": [DAYS[0], DAYS[1] - DAYS[0]], "time_unit": "s"}, TypeError, "only durations"),
         ("simpson", {"dx": DAYS[0], "time_unit": "s"}, TypeError, "not a date"),
-        ("trapezoid", {"x": [np.ma.array(DAYS, mask=[0, 1])], "time_unit": "s"}, ValueError, "masked"),
+        ("simpson", {"x": [np.ma.array(DAYS, mask=[0, 1])], "time_unit": "s"}, ValueError, "masked"),
         ("simpson", {"x": [3, 3]}, ValueError, "x repeats a value at index 1"),
         ("simpson", {"y": np.ma.masked_equal([1, 2], 1)}, ValueError, "y has masked entries"),
         ("simpson", {"missing": "drop"}, TypeError, "missing"),

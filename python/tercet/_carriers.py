@@ -73,9 +73,9 @@ def _may_hold_carriers(items: Iterable[Any]) -> bool:
             level = chain.from_iterable(level)
         kinds = set(map(type, level))
         sequences = {kind for kind in kinds if issubclass(kind, _SEQUENCES)}
-        if any(map(_may_carry, kinds - {np.ndarray})) or (sequences and sequences != kinds):
+        if any(map(_may_carry, kinds - {np.ndarray})) or (sequences and kinds - sequences - {*_BARE}):
             return True
-        if not sequences:
+        if sequences != kinds or not kinds:  # the last depth, or a ragged one, which is refused later
             break
     return False
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._carriers import Mask, runs, unmasked
-from ._convert import shape_of
+from ._convert import copied, shape_of
 
 Unit = tuple[float, float]
 
@@ -62,7 +62,7 @@ def as_ticks(value: Any, argument: str, time_unit: Any, mask: Any = None) -> tup
         raise error(f"time_unit must be one of {', '.join(_ATTOSECONDS)}; not {time_unit!r}")
 
     if times.dtype.kind == "M" and np.datetime_data(times.dtype)[0] in ("Y", "M"):
-        times = times.astype("M8[D]")
+        times = copied(times, "M8[D]")
     ticks = times.view(np.dtype(np.int64).newbyteorder(times.dtype.byteorder))
     if any(run.min() == np.iinfo(np.int64).min for run in runs(ticks)):
         _refuse_nat(np.isnat(times) if mask is None else np.isnat(times) & ~mask, argument)

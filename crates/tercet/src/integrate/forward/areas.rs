@@ -187,6 +187,7 @@ impl Gaps {
         flag_missing(batch, tile, 0, samples, flags, &mut self.copy);
 
         let (pitch, run_len) = (tile.pitch(), samples.len() / tile.runs());
+        let even_step = (batch.grid.is_even() && batch.grid.lines() == 1).then(|| batch.grid.between(0, 1));
         self.open.clear();
         grow(&mut self.open, tile.lines);
         for (run, areas) in areas.chunks_exact_mut(run_len - pitch).enumerate() {
@@ -211,7 +212,10 @@ impl Gaps {
                             continue;
                         };
                         let y = &samples[run * run_len..];
-                        let width = batch.grid.line(line).between(end - 1 - back, end);
+                        let width = match even_step {
+                            Some(step) => step * (back + 1) as f64,
+                            None => batch.grid.line(line).between(end - 1 - back, end),
+                        };
                         areas[index] = trapezoid(y[index - back * pitch], y[index + pitch], width);
                     }
                 }

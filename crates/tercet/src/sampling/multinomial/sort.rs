@@ -2,7 +2,10 @@
 
 use crate::Result;
 use crate::runtime::array::buffer;
-use crate::runtime::exec::{threads::share, watch::paced};
+use crate::runtime::exec::{
+    threads::share,
+    watch::{self, paced},
+};
 use crate::sampling::tuning::keys::{MAX_INSERTION, MAX_RADIX_BITS};
 
 /// Ordered by key, then by index.
@@ -30,7 +33,7 @@ fn radix_sort(items: &mut [Keyed], spare: &mut [Keyed], ends: &mut Vec<usize>) {
             items[part].iter().fold((lowest, highest), |(a, b), item| (a.min(item.key), b.max(item.key)));
     }
     if lowest == highest {
-        return items.sort_unstable();
+        return watch::sort(items, Keyed::cmp);
     }
     let bits = (items.len().ilog2() + 2).min(MAX_RADIX_BITS);
     let shift = ((highest - lowest).ilog2() + 1).saturating_sub(bits);
