@@ -94,7 +94,8 @@ class Case:
         """The forward pass's, by name. If there are two sides, x has only as many rows as `queries`."""
         operator, metric = self.forward, self.variant.get("metric")
         width = 2 if metric == "haversine" else min(width, MAX_WIDTH.get(metric, width))
-        rows = max(rows, width + 2) if metric == "mahalanobis" and "VI" not in self.variant else rows
+        if len(self.variant) == 1:  # enough for an estimate of V or VI
+            rows = max(rows, {"seuclidean": 8, "mahalanobis": width + 2}.get(metric, 0))
         first, *others = operator.operands
         given = USUAL | {first: table(rows, width, dtype, 0), "single": dtype == "f4"}
         public = getattr(tercet, operator.name, None)

@@ -123,12 +123,20 @@ pub fn grow<T>(values: &mut Vec<T>, more: usize) {
     }
 }
 
-/// Collects values whose number is known. Unwinds where `Vec` would abort.
+/// Unwinds where `collect` would abort.
 #[inline]
 pub fn vec_of<T>(values: impl IntoIterator<Item = T>) -> Vec<T> {
     let (values, mut all) = (values.into_iter(), Vec::new());
-    grow(&mut all, values.size_hint().0);
-    all.extend(values);
+    let (least, most) = values.size_hint();
+    grow(&mut all, least);
+    if most == Some(least) {
+        all.extend(values);
+    } else {
+        values.for_each(|value| {
+            grow(&mut all, 1);
+            all.push(value);
+        });
+    }
     all
 }
 
