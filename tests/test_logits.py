@@ -87,3 +87,13 @@ def test_the_two_zeros_tie(tokens, options):
     zeros = np.zeros((200, tokens))
     signed = np.where(np.arange(tokens) < 2, -zeros, zeros)
     assert_array_equal(*(tercet.sample_logits(logits, seed=0, **options) for logits in (signed, zeros)))
+
+
+@pytest.mark.parametrize("top_k", [3, 300_000])
+def test_a_row_that_is_taken_in_parts(rng, top_k):
+    logits = rng.random(3_000_001, "f4")
+    logits[1_100_000] = 99
+    assert tercet.sample_logits(logits, top_k=top_k) == 1_100_000
+    logits[2_399_999] = np.nan
+    with pytest.raises(ValueError, match="NaN at index 2399999"):
+        tercet.sample_logits(logits, top_k=top_k)

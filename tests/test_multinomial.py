@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -100,3 +101,20 @@ def test_shapes_and_types():
 def test_refusals(arguments, error, words):
     with pytest.raises(error, match=words):
         tercet.multinomial(**{"input": [1, 2], "num_samples": 2} | arguments)
+
+
+@pytest.mark.parametrize("shape", [(70, 3), (300, 600), (9, 70_000), (3, 5, 4000)])
+@pytest.mark.parametrize("scale", [1, 1e-310, 1e307])
+def test_fortran_order_changes_no_draw(rng, shape, scale):
+    weights = rng.random(shape) * scale
+    calls = [
+        *(partial(tercet.multinomial, num_samples=count, seed=1) for count in (1, 200)),
+        partial(tercet.multinomial, num_samples=2, replacement=False, seed=1),
+        partial(tercet.sample_logits, top_p=0.5, seed=1),
+        lambda weights: tercet.WeightedSampler(weights).sample(3, 1),
+    ]
+    for call in calls:
+        assert_array_equal(call(np.asfortranarray(weights)), call(weights))
+    weights[2, ..., -1] = -1
+    with pytest.raises(ValueError, match=f"row {2 * np.prod(shape[1:-1], dtype=int)} has weight -1"):
+        calls[0](np.asfortranarray(weights))

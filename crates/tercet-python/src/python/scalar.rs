@@ -10,16 +10,30 @@ use super::array::Object;
 use crate::errors::{wrong_type, wrong_value};
 
 /// An integer, or `None` if `T` can't hold it.
+#[inline(always)]
 pub fn integer<'py, T>(argument: &str, value: &Object<'py>) -> PyResult<Option<T>>
 where
     T: for<'a> FromPyObject<'a, 'py, Error = PyErr> + TryFrom<i64>,
 {
-    // Python reads a signed integer several times faster than an unsigned one.
-    if let Some(small) = value.cast_exact::<PyInt>().ok().and_then(|int| int.extract::<i64>().ok()) {
-        return Ok(small.try_into().ok());
+    // This is Python's quickest way to read one, and makes no exception of a large seed.
+    if value.is_exact_instance_of::<PyInt>() {
+        let mut overflow = 0;
+        // SAFETY: the value is an `int`, for which this can't fail.
+        let small = unsafe { pyo3::ffi::PyLong_AsLongLongAndOverflow(value.as_ptr(), &raw mut overflow) };
+        if overflow == 0 {
+            return Ok(small.try_into().ok());
+        }
     }
+    other_integer(argument, value)
+}
+
+fn other_integer<'py, T>(argument: &str, value: &Object<'py>) -> PyResult<Option<T>>
+where
+    T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
+{
     // An array of no dimensions passes for an integer, whatever its mask.
-    if value.is_instance_of::<PyUntypedArray>()
+    if !value.is_instance_of::<PyInt>()
+        && value.is_instance_of::<PyUntypedArray>()
         && value.getattr("mask").and_then(|mask| mask.is_truthy()).unwrap_or(false)
     {
         return Err(PyValueError::new_err(format!("{argument} is masked; it must be an integer")));
@@ -31,6 +45,7 @@ where
     }
 }
 
+#[inline(always)]
 pub fn whole<'py, T>(argument: &str, value: &Object<'py>) -> PyResult<T>
 where
     T: for<'a> FromPyObject<'a, 'py, Error = PyErr> + TryFrom<i64>,
@@ -38,6 +53,7 @@ where
     integer(argument, value)?.ok_or_else(|| wrong_value(argument, "from 0 to 2**64 - 1", value))
 }
 
+#[inline]
 pub fn flag(argument: &str, value: &Object) -> PyResult<bool> {
     value.extract().map_err(|_| wrong_type(argument, "True or False", value))
 }

@@ -139,7 +139,11 @@ impl<'a> Input<'a> {
 
     /// How many rows make a task, and how much work the threads can share that way. A few long rows are
     /// taken in turn instead, and each is shared.
+    #[inline]
     pub fn tasks(&self, row_cycles: f64) -> (usize, f64) {
+        if self.rows() == 1 {
+            return (1, 0.0);
+        }
         let (rows, threads) = (self.rows(), allowed());
         let is_shared_inside =
             row_cycles > 2e6 && self.band_rows() == 1 && rows < 4 * threads && !rows.is_multiple_of(threads);

@@ -28,6 +28,7 @@ use crate::runtime::simd::{Real, dispatch, two_sum};
 /// The panels in a block are a rule's [chain](Rule::chain), and at most these.
 const BLOCK: usize = Rule::Trapezoid.chain();
 const SHORT_BLOCK: usize = Rule::Simpson.chain();
+const _: () = assert!(BLOCK.is_multiple_of(8) && SHORT_BLOCK.is_multiple_of(8), "as `add_along` needs");
 
 /// Writes every line's values. Lines have two samples or more. Tells whether Simpson's rule met a repeated x.
 pub fn fill(lines: &Lines) -> bool {
@@ -178,31 +179,35 @@ impl<'a> TileScan<'a> {
         let (pitch, block) = (tile.pitch(), batch.rule.chain());
         let blocks = tile.panels.len().div_ceil(block);
         let bases = self.bases.take(2 * blocks * tile.lines);
-        let runs = self.values.take(tile.len()).chunks_exact(tile.len() / tile.runs());
-        let carries = sums.chunks_exact_mut(pitch).zip(errors.chunks_exact_mut(pitch));
-        dispatch!({
-            for ((run, bases), (sums, errors)) in
-                runs.zip(bases.chunks_exact_mut(2 * blocks * pitch)).zip(carries)
-            {
-                if pitch == 1 {
-                    let mut carry = (sums[0], errors[0]);
-                    for (block, base) in run.chunks(block).zip(bases.as_chunks_mut().0) {
-                        *base = carry.into();
-                        carry = two_sum(carry.0, carry.1 + block[block.len() - 1]);
-                    }
-                    (sums[0], errors[0]) = carry;
-                    continue;
+        let (values, len) = (&*self.values.take(tile.len()), tile.panels.len());
+        let lasts = ranges(len, block).map(|panels| panels.end - 1);
+        if tile.lines == 1 {
+            let mut carry = (sums[0], errors[0]);
+            for (last, base) in lasts.zip(bases.as_chunks_mut().0) {
+                *base = carry.into();
+                carry = two_sum(carry.0, carry.1 + values[last]);
+            }
+            (sums[0], errors[0]) = carry;
+        } else if tile.is_across {
+            dispatch!(for (last, bases) in lasts.zip(bases.chunks_exact_mut(2 * pitch)) {
+                let (totals, (sums, errors)) =
+                    (&values[last * pitch..][..pitch], (&mut sums[..pitch], &mut errors[..pitch]));
+                let (base_sums, base_errors) = bases.split_at_mut(pitch);
+                for line in 0..pitch {
+                    (base_sums[line], base_errors[line]) = (sums[line], errors[line]);
+                    (sums[line], errors[line]) = two_sum(sums[line], errors[line] + totals[line]);
                 }
-                for (block, bases) in run.chunks(block * pitch).zip(bases.chunks_exact_mut(2 * pitch)) {
-                    let (totals, (base_sums, base_errors)) =
-                        (&block[block.len() - pitch..], bases.split_at_mut(pitch));
-                    for line in 0..pitch {
-                        (base_sums[line], base_errors[line]) = (sums[line], errors[line]);
-                        (sums[line], errors[line]) = two_sum(sums[line], errors[line] + totals[line]);
-                    }
+            });
+        } else {
+            // Lines take turns, since each addition waits for the one before.
+            let bases = bases.as_chunks_mut().0;
+            for (index, last) in lasts.enumerate() {
+                for (line, (sum, error)) in sums.iter_mut().zip(&mut *errors).enumerate() {
+                    bases[line * blocks + index] = [*sum, *error];
+                    (*sum, *error) = two_sum(*sum, *error + values[line * len + last]);
                 }
             }
-        });
+        }
     }
 
     fn store(&mut self, batch: &LineBatch, tile: &Tile) {
@@ -280,7 +285,10 @@ fn add_along<O: Real, const LEN: usize>(
     }
     let ((blocks, rest), (places, last_places)) = (line.as_chunks::<LEN>(), places.as_chunks_mut::<LEN>());
     for ((block, places), &base) in blocks.iter().zip(places).zip(&mut *bases) {
-        add(block, base, places);
+        // The copy shows the compiler that no store changes a value, so that it uses vectors.
+        for (&eight, places) in block.as_chunks::<8>().0.iter().zip(places.as_chunks_mut::<8>().0) {
+            add(&eight, base, places);
+        }
     }
     if !rest.is_empty() {
         add(rest, *bases.next().expect("a base for each block"), last_places);

@@ -21,23 +21,22 @@ pub fn column_maxima<T: Real>(logits: &[T], k: Option<usize>, maxima: &mut Vec<T
     paced(columns).for_each(|part| maxima[part].fill(T::neg_infinity()));
     Ok(dispatch!(S => {
         let (mut nan, mut has_nan) = (<T::Vector<S>>::zero(), false);
-        let (mut start, mut column) = (0, 0);
-        while start < logits.len() {
-            let len = (columns - column).min(logits.len() - start).min(LONG);
-            if logits.len() > LONG {
-                checkpoint(len);
-            }
-            let ((words, rest), maxima) = (logits[start..][..len].as_chunks::<WORD>(), &mut maxima[column..]);
-            (start, column) = (start + len, if column + len < columns { column + len } else { 0 });
-            for (maxima, logits) in maxima.as_chunks_mut::<WORD>().0.iter_mut().zip(words) {
-                for first in (0..WORD).step_by(<T::Vector<S>>::LANES) {
-                    let logits = <T::Vector<S>>::load(&logits[first..]);
-                    logits.max(Lanes::load(&maxima[first..])).store(&mut maxima[first..]);
-                    nan = nan | logits.is_nan();
+        for (first, maxima) in (0..).step_by(LONG).zip(maxima.chunks_mut(LONG)) {
+            for row in logits[first..].chunks(columns) {
+                if logits.len() > LONG {
+                    checkpoint(maxima.len());
                 }
-            }
-            for (largest, &logit) in maxima[words.len() * WORD..].iter_mut().zip(rest) {
-                (*largest, has_nan) = (largest.max(logit), has_nan | logit.is_nan());
+                let (words, rest) = row[..row.len().min(LONG)].as_chunks::<WORD>();
+                for (maxima, logits) in maxima.as_chunks_mut::<WORD>().0.iter_mut().zip(words) {
+                    for first in (0..WORD).step_by(<T::Vector<S>>::LANES) {
+                        let logits = <T::Vector<S>>::load(&logits[first..]);
+                        logits.max(Lanes::load(&maxima[first..])).store(&mut maxima[first..]);
+                        nan = nan | logits.is_nan();
+                    }
+                }
+                for (largest, &logit) in maxima[words.len() * WORD..].iter_mut().zip(rest) {
+                    (*largest, has_nan) = (largest.max(logit), has_nan | logit.is_nan());
+                }
             }
         }
         largest_of::<T, T::Vector<S>>(maxima).filter(|_| !has_nan && nan.bits() == 0)

@@ -88,15 +88,18 @@ impl Blocks {
         let block = self.starts[1..self.starts.len() - 1].partition_point(|&start| start <= target);
         let (first, start) = (block * BLOCK, self.starts[block]);
         let weights = row.read(first..row.len().min(first + BLOCK), scratch);
-        if let Some(offset) = dispatch!(S => self.find_unambiguous::<S, T>(weights, target - start)) {
+        if weights.len() > PARTIAL_SUMS
+            && let Some(offset) = dispatch!(S => self.find_unambiguous::<S, T>(weights, target - start))
+        {
             return first + offset;
         }
-        let mut prefix = 0.0;
-        let passes = |weight: &T| {
+        // Prefixes never fall, so counting finds the first that passes, without a branch.
+        let (mut prefix, mut passed) = (0.0, 0);
+        for weight in weights {
             prefix += weight.wide() * self.scale;
-            start + prefix > target
-        };
-        first + weights.iter().position(passes).unwrap_or_else(|| self.last_positive(weights))
+            passed += usize::from(start + prefix <= target);
+        }
+        first + if passed < weights.len() { passed } else { self.last_positive(weights) }
     }
 
     /// Where a block's prefix passes `rest`, unless the order of additions might decide that.

@@ -62,10 +62,10 @@ impl Multinomial {
         if self.replacement { Purpose::WithReplacement } else { Purpose::WithoutReplacement }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn result_shape(&self, input: &Layout) -> Dims<usize> {
-        let mut shape = Dims::from_slice(&input.shape[..input.ndim() - 1]);
-        shape.push(self.num_samples);
+        let mut shape = input.shape.clone();
+        shape[input.ndim() - 1] = self.num_samples;
         shape
     }
 
