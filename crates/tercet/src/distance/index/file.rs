@@ -180,7 +180,8 @@ impl Index {
             checksum.update(bytes);
             sink(bytes)
         };
-        put(&[&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat())?;
+        put(&(header.len() as u64).to_le_bytes())?;
+        put(header.as_bytes())?;
         arrays.clone().try_for_each(|(_, values)| put(bytemuck::cast_slice(values)))?;
         let mut numbers = snapshot.segments.iter().flat_map(Segment::numbers).peekable();
         while numbers.peek().is_some() {

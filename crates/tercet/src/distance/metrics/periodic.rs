@@ -95,7 +95,7 @@ impl MicroKernel<f64> for Periodic {
 
     fn tiles(&self, x: Rows<f64>, y: &Panels<f64>, weights: &[f64], out: &mut [f64], _: Prefetch) {
         let (origin, sides) = (Rows::new(&ORIGIN, 1, x.columns(), 0), &weights[self.sides_at..]);
-        let (mut diffs, mut sums) = (Panels::default(), vec![0.0; TILE_ROWS * y.padded_columns()]);
+        let (mut diffs, mut sums) = (Panels::default(), filled(0.0, TILE_ROWS * y.padded_columns()));
         for (row, out) in out.chunks_exact_mut(y.padded_columns()).take(x.rows()).enumerate() {
             let x = x.row(row);
             dispatch!(diffs.map_from(

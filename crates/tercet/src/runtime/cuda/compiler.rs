@@ -1,5 +1,7 @@
 //! Compiles one kernel at a time with NVRTC, to the device's own code: an older driver would reject newer PTX.
 
+#![expect(clippy::disallowed_methods, reason = "nothing here grows with the input")]
+
 use std::ffi::{CStr, CString, c_char};
 use std::path::Path;
 use std::{env, fs, ptr};
