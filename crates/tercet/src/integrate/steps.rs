@@ -36,9 +36,16 @@ impl Grid<'_> {
         Self { x: self.x.row(line), other_x: self.other_x.map(|other| other.row(line)), ..self }
     }
 
-    /// Whether the steps are plain differences of x's own columns.
+    /// Whether the steps are plain differences of x's own columns, but for their scale.
     pub fn is_plain(&self) -> bool {
-        !self.is_even() && self.other_x.is_none() && self.scale == 1.0 && self.unit == [1.0; 2]
+        !self.is_even() && self.other_x.is_none() && self.unit == [1.0; 2]
+    }
+
+    /// The scale at which to take a sum again that may have overflowed.
+    pub fn safe_scale(&self) -> f64 {
+        // With so short a step only a sum of samples overflows, and rescaling could round the step.
+        let is_short = self.is_even() && self.lines() == 1 && self.between(0, 1).abs() < OVERFLOW_SCALE;
+        if is_short { 1.0 } else { OVERFLOW_SCALE }
     }
 
     pub fn is_even(&self) -> bool {
@@ -54,7 +61,7 @@ impl Grid<'_> {
     }
 
     /// The distance from one sample of a single line to a later one.
-    #[inline]
+    #[inline(always)]
     pub fn between(&self, from: usize, to: usize) -> f64 {
         let (from, to, times) = if self.is_even() { (0, 1, (to - from) as f64) } else { (from, to, 1.0) };
         let step = match integer_offset(self.x) {
@@ -63,7 +70,7 @@ impl Grid<'_> {
             }
             None => float_step(self.x.get(0, from), self.x.get(0, to), self.scale),
         };
-        step * times * self.unit[0] / self.unit[1]
+        if self.unit == [1.0; 2] { step * times } else { step * times * self.unit[0] / self.unit[1] }
     }
 }
 

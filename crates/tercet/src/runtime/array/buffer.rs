@@ -64,9 +64,11 @@ pub fn lazy_zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
-/// Values in C order as an array of the caller's type, in the same memory if that is no wider.
+/// Values in C order as an array of the caller's type, in the same memory if that is their own.
 pub fn rounded_array<T: Real, O: Float>(values: Vec<T>, shape: &[usize]) -> ArrayD<O> {
-    let values = values.into_iter().map(|value| O::rounded_from(value.wide())).collect();
+    let rounded = values.into_iter().map(|value| O::rounded_from(value.wide()));
+    // Collecting allocates unless the layouts match.
+    let values = if size_of::<O>() == size_of::<T>() { rounded.collect() } else { vec_of(rounded) };
     ArrayD::from_shape_vec(shape, values).expect("a value for each index")
 }
 
@@ -126,12 +128,20 @@ pub fn grow<T>(values: &mut Vec<T>, more: usize) {
     }
 }
 
-/// Collects values whose number is known. Unwinds where `Vec` would abort.
+/// Unwinds where `collect` would abort.
 #[inline]
 pub fn vec_of<T>(values: impl IntoIterator<Item = T>) -> Vec<T> {
     let (values, mut all) = (values.into_iter(), Vec::new());
-    grow(&mut all, values.size_hint().0);
-    all.extend(values);
+    let (least, most) = values.size_hint();
+    grow(&mut all, least);
+    if most == Some(least) {
+        all.extend(values);
+    } else {
+        values.for_each(|value| {
+            grow(&mut all, 1);
+            all.push(value);
+        });
+    }
     all
 }
 
