@@ -96,8 +96,8 @@ fn read_sides(view: &View, metric: Metric, width: usize) -> Result<Vec<f64>> {
     let mut sides = Vec::new();
     buffer::resize(&mut sides, width.max(1))?;
     match view.shape[..] {
-        // SAFETY: the view has one element.
         [] | [1] => {
+            // SAFETY: the view has one element.
             sides.fill(unsafe { Matrix::from_raw_parts(view.data, view.element, (1, 0), (1, 0)) }.get(0, 0))
         }
         [len] if len == width => view.as_matrix().copy_to(&mut sides, width),

@@ -19,6 +19,7 @@ pub const MAX_PART_ROWS: usize = 1 << 30;
 const MIN_QUERIES: usize = 7;
 
 /// What is built from a part's rows. The float tiles need nothing.
+#[expect(clippy::large_enum_variant, reason = "each stands for thousands of rows")]
 pub enum Filter {
     Codes(Codes),
     Tree(AnyTree),

@@ -71,7 +71,7 @@ impl Radius {
 
     /// Brings each slot's pairs together, in the order that they came.
     fn group(&mut self) -> crate::Result<()> {
-        let mut ends = vec![0; self.slots + 1];
+        let mut ends = buffer::filled(0, self.slots + 1);
         self.pairs.iter().for_each(|pair| ends[pair.0 + 1] += 1);
         (0..self.slots).for_each(|slot| ends[slot + 1] += ends[slot]);
         buffer::resize(&mut self.spare, self.pairs.len())?;

@@ -46,7 +46,6 @@ impl ByteKernel for Sweep<'_> {
 impl Sweep<'_> {
     /// Queries lie across the lanes, and each row's codes are broadcast where they lie.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "constant indices keep a tile in registers")]
     fn tiles<B: Bytes, const VECTORS: usize>(self) -> usize {
         let Self { codes, positions, queries, first_slot, tests, hits } = self;
         let (lanes, height, stride) = (B::V::LANES, B::TILE.0, codes.quantiser.stride);
@@ -176,6 +175,7 @@ impl Sweep<'_> {
 /// # Safety
 /// Each row has a word at `step`, and `words` has that step's vectors.
 #[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant indices keep a tile in registers")]
 unsafe fn step<B: Bytes, const VECTORS: usize>(
     sums: &mut [[B::V; VECTORS]; MAX_TILE_ROWS],
     rows: &[*const f32; MAX_TILE_ROWS],

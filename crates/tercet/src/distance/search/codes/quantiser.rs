@@ -6,7 +6,7 @@
 use crate::distance::kernel::{Geometry, choose_centre};
 use crate::distance::metrics::unit_scale;
 use crate::distance::search::embedding::typical_size;
-use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::buffer::{Scratch, filled};
 use crate::runtime::array::matrix::{Matrix, Rows};
 use crate::runtime::simd::bytes::{ByteLevel, SHORT_CHAIN};
 use crate::runtime::simd::{Lanes, MAX_LANES, READ_AHEAD, Real, Vector, fold_halves, prefetch};
@@ -92,7 +92,7 @@ impl Quantiser {
         let scales = geometry.norm().map_or(&[][..], |norm| &norm.scales);
         let mut factors: Vec<_> =
             (0..width).map(|column| scales.get(column).copied().unwrap_or(1.0)).collect();
-        let mut centre = vec![0.0; width.next_multiple_of(MAX_LANES)];
+        let mut centre = filled(0.0, width.next_multiple_of(MAX_LANES));
         if !sample.is_empty() {
             choose_centre(
                 Rows::new(sample, sample.len() / width, width, width).matrix(),
@@ -109,7 +109,7 @@ impl Quantiser {
         let sizes: Vec<_> = sample.chunks_exact(width).map(size).collect();
         let typical = typical_size(sizes.iter().copied());
         let (unit, mut sums, mut squares, mut count) =
-            (unit_scale(typical), vec![0.0; width], vec![0.0; width], 1.0);
+            (unit_scale(typical), filled(0.0, width), filled(0.0, width), 1.0);
         for (row, _) in sample.chunks_exact(width).zip(sizes).filter(|&(_, size)| size / 8.0 <= typical) {
             for (((value, centre), sum), square) in row.iter().zip(&centre).zip(&mut sums).zip(&mut squares) {
                 let diff = (value - centre) * unit;

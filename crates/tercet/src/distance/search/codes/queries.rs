@@ -10,7 +10,7 @@ use crate::distance::kernel::Geometry;
 use crate::distance::search::embedding::{Embedder, Reach, Unbounded, result_range};
 use crate::distance::search::request::Context;
 use crate::distance::tuning::MAX_LONE_QUERIES;
-use crate::runtime::array::buffer::Scratch;
+use crate::runtime::array::buffer::{Scratch, filled};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::sum;
 use crate::runtime::simd::bytes::{ByteLevel, SHORT_CHAIN};
@@ -67,10 +67,10 @@ impl CodedQueries {
         );
         let is_chained = level.is_chained && !are_lone;
         let chains = if is_chained { steps.div_ceil(SHORT_CHAIN) } else { 1 };
-        let (mut words, mut biases) = (Scratch::<f32>::default(), vec![0.0; chains * padded]);
+        let (mut words, mut biases) = (Scratch::<f32>::default(), filled(0.0, chains * padded));
         let all = words.take(if are_lone { len * steps.next_multiple_of(MAX_LANES) } else { padded * steps });
-        let (mut embedder, mut bounds, mut unbounded) = (Embedder::default(), vec![None; len], Vec::new());
-        let (embedded, mut bytes) = (embedder.embed(context.kernel, queries), vec![0i8; quantiser.stride]);
+        let (mut embedder, mut bounds, mut unbounded) = (Embedder::default(), filled(None, len), Vec::new());
+        let (embedded, mut bytes) = (embedder.embed(context.kernel, queries), filled(0i8, quantiser.stride));
         dispatch!(S => quantiser.round::<<S as Simd>::F32>(embedded, !is_dot, CodeRange::of_queries(level), &mut Buffers::default(), #[inline(always)] |slot, rounded, codes| {
             let Some(Rounded { scale, error, square }) = rounded else { return };
             bytes.iter_mut().zip(codes).for_each(|(byte, code)| *byte = (code.to_bits() as i8).wrapping_mul(sign));

@@ -3,6 +3,7 @@
 use crate::distance::kernel::{Geometry, Kernel, Workspace};
 use crate::distance::search::part::Selection;
 use crate::distance::search::request::Request;
+use crate::runtime::array::buffer::filled;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::simd::{Bundle, CACHE_LINE, Lanes, READ_AHEAD, Real, Vector, dispatch, lanes, prefetch};
 
@@ -24,7 +25,7 @@ impl<T: Real> Screen<T> {
             .transform
             .as_ref()
             .filter(|_| is_plain && is_worthwhile && !request.largest && width <= 1 << 14)?;
-        let mut units = vec![T::zero(); x.rows() * width];
+        let mut units = filled(T::zero(), x.rows() * width);
         transform.apply(x, &mut units, &mut Workspace::default());
         Some(Self { units, width })
     }

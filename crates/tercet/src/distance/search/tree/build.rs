@@ -204,7 +204,7 @@ impl<U: Real> Nodes<U> {
             });
             cells = std::mem::take(&mut *lock(&halves));
         }
-        cells.sort_by_key(|cell| std::cmp::Reverse(cell.len()));
+        cells.sort_unstable_by_key(|cell| std::cmp::Reverse(cell.len()));
         let mut root = Self::default();
         root.push(&cells, space.width);
         let root = Mutex::new(root);
