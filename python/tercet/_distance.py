@@ -9,6 +9,7 @@ from ._operators import OPERATORS
 from ._progress import Progress, call_reporting
 
 _fast_cdist = OPERATORS["cdist"].fast_path()
+_run_nearest, _run_within = OPERATORS["nearest"].run, OPERATORS["within"].run
 
 ComputeMode = Literal[
     "use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
@@ -163,6 +164,14 @@ def nearest(
     >>> nearest([[4]], [[0], [3], [5]], k=2)
     Nearest(distances=array([[1., 1.]]), indices=array([[1, 2]]))
     """
+    if (
+        type(x) is type(y) is ndarray
+        and largest is radius is x_mask is y_mask is w is V is VI is boxsize is None
+        and progress is False
+        and type(k) is int
+        and (type(p) is float or type(p) is int)
+    ):
+        return Nearest._make(_run_nearest(x, y, p=p, metric=metric, k=k, has_radius=False))
     options = {"p": p, "metric": metric, "k": k, "largest": largest, "radius": radius}
     return Nearest(*call_reporting(progress, "nearest", (x, y, w, V, VI, boxsize, x_mask, y_mask), options))
 
@@ -190,5 +199,13 @@ def within(
     >>> within([[4], [9]], [[0], [3], [5]], 1)
     Within(distances=array([1., 1.]), indices=array([1, 2]), indptr=array([0, 2, 2]))
     """
+    if (
+        type(x) is type(y) is ndarray
+        and x_mask is y_mask is w is V is VI is boxsize is None
+        and progress is False
+        and type(radius) is float
+        and (type(p) is float or type(p) is int)
+    ):
+        return Within._make(_run_within(x, y, p=p, metric=metric, radius=radius))
     options = {"p": p, "metric": metric, "radius": radius}
     return Within(*call_reporting(progress, "within", (x, y, w, V, VI, boxsize, x_mask, y_mask), options))

@@ -39,7 +39,9 @@ impl<'a, Array> Arguments<'a, Array> {
             "nearest" => {
                 let radius = call.flag("has_radius")?.then(|| call.real("radius")).transpose()?;
                 k = call.count("k")?;
-                options = options.largest(call.flag("largest")?).with(radius, Distances::radius);
+                options = options
+                    .with(call.optional("largest", C::flag)?, Distances::largest)
+                    .with(radius, Distances::radius);
             }
             "within" => radius = call.real("radius")?,
             "pdist" | "paired" => {}

@@ -80,7 +80,12 @@ impl<'k, T: Real> Engine<'k, T> {
         }
     }
 
-    /// Must be called when other rows of y have been put where the last ones lay.
+    /// Must be called when other rows of x have been put where the last ones lay.
+    pub fn forget_x(&mut self) {
+        self.x.forget();
+    }
+
+    /// The same for y.
     pub fn forget_y(&mut self) {
         self.y.forget();
     }

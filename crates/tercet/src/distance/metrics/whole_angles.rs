@@ -34,7 +34,8 @@ impl Exact for WholeAngles {
     }
 
     fn may_suit(&self, row: Matrix) -> bool {
-        self.origin == Origin::MeanRank || (0..self.width.min(4)).all(|k| is_whole(row.get(0, k)))
+        self.origin == Origin::MeanRank
+            || (0..self.width.min(4)).map(|k| row.get(0, k)).all(|value| value == value as i64 as f64)
     }
 
     fn prepare(&self, original: Matrix, out: &mut [f64], scratch: &mut Workspace) -> bool {

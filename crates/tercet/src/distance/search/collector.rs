@@ -32,12 +32,12 @@ impl Collector {
     }
 
     /// Gives the query's new [`Self::worst`], if that has changed.
-    #[inline]
+    #[inline(always)]
     pub fn offer(&mut self, slot: usize, index: usize, distance: f64) -> Option<f64> {
         match &mut self.kept {
             Kept::TopK(best) => best.offer(slot, index, distance),
             Kept::Radius(close) => {
-                close.offer_all(std::iter::once((slot, index, distance)));
+                close.offer(slot, index, distance);
                 None
             }
         }

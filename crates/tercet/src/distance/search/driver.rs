@@ -25,7 +25,7 @@ use crate::runtime::exec::watch::checkpoint;
 /// Takes a finished block: its queries' rows in x, and what each has kept.
 pub type Deliver<'a> = dyn Fn(&Selection, &mut Collector) -> Result<()> + Sync + 'a;
 
-/// Sorting the queries pays from so many of them, and so many bytes of rows.
+/// Sorting the queries pays from so many of them, and so many bytes of rows unless they may share their walks.
 const MIN_SORTED: (usize, usize) = (512, 256 << 10);
 /// While codes are built and dropped in turn, the collectors that wait hold about this many pairs.
 const MAX_WAITING: usize = 1 << 19;
@@ -131,7 +131,7 @@ impl<'k> Driver<'k> {
             }
             (_, Some((part, Some(Kind::Tree))))
                 if queries.len >= MIN_SORTED.0
-                    && part.len * x.row_bytes() >= MIN_SORTED.1
+                    && (part.len * x.row_bytes() >= MIN_SORTED.1 || context.request.count == 0)
                     && x.rows() <= MAX_PART_ROWS =>
             {
                 let geometry = context.kernel.geometry().expect("a tree has one");

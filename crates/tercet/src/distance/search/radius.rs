@@ -28,6 +28,14 @@ impl Radius {
         Self { slots: self.slots, ..Self::new(self.request) }
     }
 
+    #[inline(always)]
+    pub fn offer(&mut self, slot: usize, index: usize, distance: f64) {
+        if self.request.is_inside(distance) {
+            buffer::grow(&mut self.pairs, 1);
+            self.pairs.push((slot, index, distance));
+        }
+    }
+
     /// Each pair is a slot, an index and a distance.
     #[inline]
     pub fn offer_all(&mut self, pairs: impl ExactSizeIterator<Item = (usize, usize, f64)>) {

@@ -6,9 +6,9 @@ use crate::ElementType;
 use crate::distance::engine::{Engine, Loaded, Method};
 use crate::distance::kernel::{AnyKernel, Kernel, with_kernel};
 use crate::distance::operands::Entry;
-use crate::distance::tuning::REFINED_BYTES;
+use crate::distance::tuning::{MAX_COPIED_BYTES, REFINED_BYTES};
 use crate::runtime::array::buffer::Scratch;
-use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::matrix::{Matrix, Place};
 use crate::runtime::simd::Real;
 
 /// The distances of some entries, rounded to the `result` type. Each depends on its two rows alone.
@@ -18,6 +18,11 @@ pub fn refine<'b, T: Real>(block: &'b mut Loaded<T>, entries: &[Entry], result: 
         distances.iter_mut().for_each(|distance| *distance = T::of((distance.wide() as f32).into()));
     }
     distances
+}
+
+/// Whether there is room to convert all these rows, once that is cheaper than converting each candidate.
+pub fn is_converted_once<T>(rows: Matrix) -> bool {
+    rows.rows().saturating_mul(rows.columns()) <= MAX_COPIED_BYTES / size_of::<T>()
 }
 
 /// Refines candidates that lie anywhere in a part.
@@ -31,7 +36,14 @@ pub trait Refine {
 pub fn refiner(kernel: &AnyKernel) -> Box<dyn Refine + '_> {
     with_kernel!(kernel, |kernel| {
         let engine = Engine::new(kernel, Method::Pairs);
-        Box::new(Refiner { kernel, engine, rows: Vec::new(), entries: Vec::new(), copy: Scratch::default() })
+        Box::new(Refiner {
+            kernel,
+            engine,
+            rows: Vec::new(),
+            entries: Vec::new(),
+            copy: Scratch::default(),
+            gathered: (None, 0),
+        })
     })
 }
 
@@ -41,18 +53,27 @@ struct Refiner<'k, T> {
     rows: Vec<usize>,
     entries: Vec<Entry>,
     copy: Scratch<u64>,
+    /// The last part, and how many of its rows have been converted one by one.
+    gathered: (Option<Place>, usize),
 }
 
 impl<T: Real> Refine for Refiner<'_, T> {
     fn restart(&mut self) {
-        self.engine.restart(Method::Pairs);
+        self.engine.forget_x();
     }
 
     fn refine(&mut self, queries: Matrix, part: &Part, candidates: &[Entry], collector: &mut Collector) {
         let is_in_place = self.kernel.transform.is_none() && part.rows.in_place::<T>().is_some();
+        if self.gathered.0.replace(part.rows.place()) != Some(part.rows.place()) {
+            self.gathered.1 = 0;
+        }
+        self.gathered.1 += candidates.len();
+        let is_whole = self.gathered.1 > part.rows.rows() && is_converted_once::<T>(part.rows);
         for batch in candidates.chunks((REFINED_BYTES / part.rows.row_bytes()).clamp(4, 256)) {
             let (rows, entries) = if is_in_place {
                 part.rows.prefetch_rows(batch.iter().map(|entry| entry.column));
+                (part.rows, batch)
+            } else if is_whole {
                 (part.rows, batch)
             } else {
                 self.rows.clear();

@@ -49,6 +49,11 @@ fn distance(entry: Ranked, flip: u64) -> f64 {
     }
 }
 
+#[inline(never)]
+fn kth(entries: &mut [Ranked], k: usize) -> Ranked {
+    *select_nth(entries, k - 1, Ranked::cmp)
+}
+
 impl TopK {
     pub fn new(request: Request) -> Self {
         let k = request.count;
@@ -71,7 +76,7 @@ impl TopK {
         fork
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn offer(&mut self, row: usize, index: usize, distance: f64) -> Option<f64> {
         let entry = Ranked::from(key(distance, self.flip)) << 64 | index as Ranked;
         let is_tighter = self.request.is_inside(distance) && self.insert(row, entry);
@@ -79,7 +84,7 @@ impl TopK {
     }
 
     /// Tells whether the row's threshold has changed.
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, index: usize, entry: Ranked) -> bool {
         let (row, k) = (&mut self.rows[index], self.request.count);
         if entry >= row.threshold {
@@ -105,11 +110,12 @@ impl TopK {
     }
 
     /// Keeps only the best of a gathered row. Tells whether it has as many as are wanted.
+    #[inline(always)]
     fn cull(&mut self, index: usize) -> bool {
         let (row, k) = (&mut self.rows[index], self.request.count);
         if k > MAX_SORTED && (row.len > k || row.len == k && row.threshold == Ranked::MAX) {
             let entries = &mut self.entries.get_mut()[index * self.capacity..][..row.len];
-            *row = Row { len: k, threshold: *select_nth(entries, k - 1, Ranked::cmp) };
+            *row = Row { len: k, threshold: kth(entries, k) };
         }
         row.threshold != Ranked::MAX
     }
@@ -129,7 +135,7 @@ impl TopK {
     }
 
     /// A row's indices and distances, best first.
-    #[inline]
+    #[inline(always)]
     pub fn sorted(&mut self, row: usize) -> impl Iterator<Item = (usize, f64)> {
         self.cull(row);
         let entries = &mut self.entries.get_mut()[row * self.capacity..][..self.rows[row].len];

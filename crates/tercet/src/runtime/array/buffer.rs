@@ -123,7 +123,7 @@ pub fn collect<T>(len: usize, values: impl Iterator<Item = T>) -> Result<Vec<T>>
 /// Makes room for `more` values. Unwinds where `Vec` would abort.
 #[inline]
 pub fn grow<T>(values: &mut Vec<T>, more: usize) {
-    if values.try_reserve(more).is_err() {
+    if values.capacity() - values.len() < more && values.try_reserve(more).is_err() {
         unwind_with(refusal(&[values.len().saturating_add(more)], size_of::<T>()));
     }
 }

@@ -206,10 +206,10 @@ fn shift<T: Real>(
         out.as_chunks_mut::<16>().0.iter_mut().zip(groups).enumerate()
     {
         prefetch(later.wrapping_add(16 * group));
-        *out = std::array::from_fn(
-            #[inline(always)]
-            |lane| shifted(values[lane], centre[lane], factors[lane]),
-        );
+        let (values, centre, factors) = (*values, *centre, *factors);
+        for (lane, out) in out.iter_mut().enumerate() {
+            *out = shifted(values[lane], centre[lane], factors[lane]);
+        }
     }
     for column in 16 * centres.len()..centre.len() {
         out[column] = shifted(values[column], centre[column], factors[column]);

@@ -105,7 +105,8 @@ impl<T: Real> Scan for Scanner<'_, T> {
         let mut scan = |rows: Selection| {
             checkpoint(slots.len() * rows.len());
             passed.clear();
-            let rows = screen.as_ref().map_or(rows.clone(), |screen| {
+            let has_limits = || filter.thresholds.limits.iter().all(|limit| limit.is_finite());
+            let rows = screen.as_ref().filter(|_| has_limits()).map_or(rows.clone(), |screen| {
                 screen.pass(part.rows, &rows, &filter.thresholds.limits, &mut passed);
                 Selection::List(&passed)
             });
@@ -124,6 +125,7 @@ impl<T: Real> Scan for Scanner<'_, T> {
                 rows.of(part.rows, y_copy),
                 plan.method,
                 context.request.result,
+                #[inline(always)]
                 |row, column, distance| {
                     collector.offer(slots.get(row), part.numbers.get(rows.get(column)), distance)
                 },
@@ -202,18 +204,20 @@ impl<T: Real> Filter<'_, T> {
                     }
                 }
                 thresholds.filter(sums, stride, columns, rows.clone(), slacks, candidates);
-                are_nan.clear();
-                grow(are_nan, candidates.len() - before);
                 let sum = |entry: &Entry| sums[(entry.row - rows.start) * stride + entry.column];
-                are_nan.extend(candidates[before..].iter().map(|entry| sum(entry).is_nan()));
-                let (mut kept, believes_nan) = (before, thresholds.believes_nan());
-                for (index, &is_nan) in (before..).zip(&*are_nan) {
-                    let entry @ Entry { row, .. } = candidates[index];
-                    let is_nan = is_nan && (believes_nan || block.has_nan(entry));
-                    (candidates[kept], kept) = (entry, kept + usize::from(!is_nan || nans[row] > 0));
-                    nans[row] = nans[row].saturating_sub(is_nan.into());
+                if candidates[before..].iter().fold(false, |any, entry| any | sum(entry).is_nan()) {
+                    are_nan.clear();
+                    grow(are_nan, candidates.len() - before);
+                    are_nan.extend(candidates[before..].iter().map(|entry| sum(entry).is_nan()));
+                    let (mut kept, believes_nan) = (before, thresholds.believes_nan());
+                    for (index, &is_nan) in (before..).zip(&*are_nan) {
+                        let entry @ Entry { row, .. } = candidates[index];
+                        let is_nan = is_nan && (believes_nan || block.has_nan(entry));
+                        (candidates[kept], kept) = (entry, kept + usize::from(!is_nan || nans[row] > 0));
+                        nans[row] = nans[row].saturating_sub(is_nan.into());
+                    }
+                    candidates.truncate(kept);
                 }
-                candidates.truncate(kept);
             }
             if candidates.len() >= MAX_CANDIDATES || rows.end == x.rows() && !candidates.is_empty() {
                 let (distances, mut worst) = (refine(&mut block, candidates, result), None);

@@ -7,7 +7,7 @@ use crate::runtime::array::buffer::filled;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::simd::{Bundle, CACHE_LINE, Lanes, READ_AHEAD, Real, Vector, dispatch, lanes, prefetch};
 
-/// More queries share the unit rows' cost well enough.
+/// More queries share the unit rows' cost well enough, and so do fewer on narrow rows.
 const MAX_QUERIES: usize = 6;
 
 pub struct Screen<T> {
@@ -20,7 +20,9 @@ impl<T: Real> Screen<T> {
     pub fn new(kernel: &Kernel<T>, x: Matrix, y: Matrix, request: &Request) -> Option<Self> {
         let (width, is_plain) =
             (x.columns(), matches!(kernel.geometry, Some(Geometry::Chord { is_plain: true })));
-        let is_worthwhile = x.rows() <= MAX_QUERIES && y.rows() > 128 && y.in_place::<T>().is_some();
+        let is_worthwhile = x.rows() <= MAX_QUERIES.min(width / 16)
+            && y.rows() > 128 + 16 * request.count
+            && y.in_place::<T>().is_some();
         let transform = kernel
             .transform
             .as_ref()

@@ -144,7 +144,10 @@ impl<T: Real> Thresholds<T> {
     /// Starts on new rows of x, each of which wants no distance worse than its own. NaN is the worst.
     pub fn start(&mut self, distances: impl Iterator<Item = f64>) {
         self.limits.clear();
-        self.limits.extend(distances.map(|distance| Self::narrowed(self.scale.limit(distance))));
+        let limit = |distance: f64| {
+            if distance.is_nan() { T::infinity() } else { Self::narrowed(self.scale.limit(distance)) }
+        };
+        self.limits.extend(distances.map(limit));
     }
 
     #[inline]

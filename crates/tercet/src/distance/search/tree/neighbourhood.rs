@@ -12,7 +12,7 @@ use crate::runtime::simd::{Bundle, Lanes, Real, Vector, set_bits};
 
 /// How many queries share a ball.
 const QUERIES: std::ops::RangeInclusive<usize> = 4..=64;
-/// A ball has at most this many times the volume that one query wants.
+/// A ball has at most this many times the volume that one query wants, and less than all its queries want.
 const MAX_GROWTH: f64 = 16.0;
 /// Far more than `f32` can lose of a length of at most 1.
 const ROUNDING: f64 = 1e-5;
@@ -100,8 +100,13 @@ impl<'a> Sharing<'a> {
                 .sum()
         };
         let farthest = (first..end).map(square).fold(0.0, f64::max).sqrt();
+        let pays = (1.0 + farthest / self.radius).powi(*width as i32) <= 0.75 * (end - first) as f64;
         // Rounding may have moved the centre too far.
-        (farthest <= 1.01 * self.spread).then_some(Ball { centre, radius: self.radius + farthest, end })
+        (pays && farthest <= 1.01 * self.spread).then_some(Ball {
+            centre,
+            radius: self.radius + farthest,
+            end,
+        })
     }
 }
 
