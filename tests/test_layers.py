@@ -29,8 +29,8 @@ LAYERS = {
     f"{CORE}/distance": "tuning < operands < pairing < kernel < metrics < options < parameters < call"
     " < engine < pairwise | search | gradient < index | cuda < mod",
     f"{CORE}/distance/search": "request part sorting mask < top_k | radius < collector"
-    " < refine embedding duplicates < tiles | codes | tree < filter < searcher < driver < results"
-    " < api tests < mod",
+    " < refine embedding duplicates < tiles | codes | tree < costs < filter < searcher < driver"
+    " < results < api tests < mod",
     f"{CORE}/sampling": "tuning philox rows < multinomial | logits < api cuda < mod",
     f"{CORE}/integrate": "tuning options operand problem lines steps gaps simpson tile"
     " < forward | backward < api cuda < mod",

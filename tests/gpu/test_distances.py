@@ -191,13 +191,13 @@ def assert_gradients_agree(gpu, rng, name, x, y, upstream=None, p=2.0, metric="m
     kept, result = (found.indices, found.distances) if name == "nearest" else (found, found)
     upstream = rng.normal(size=result.shape).astype(result.dtype) if upstream is None else upstream
     options = {"p": float(p), "metric": metric, "wanted": 2 ** len(sides) - 1} | own
-    single = result.dtype == np.float32
-    gradients = gpu.backward(name, x, y, None, None, None, kept, upstream, single=single, **options)
+    single, backward = result.dtype == np.float32, tercet._operators.OPERATORS[name].backward
+    absent = [None] * (len(backward.operands) - 4)
+    gradients = gpu.backward(name, x, y, *absent, kept, upstream, single=single, **options)
 
     wide = [None if side is None else side.astype(float) for side in (x, y)]
     kept = kept if name == "nearest" else function(*wide[: len(sides)], p=p, metric=metric)
-    backward = tercet._operators.OPERATORS[name].backward.run
-    expected = backward(*wide, None, None, None, kept, upstream, single=False, **options)
+    expected = backward.run(*wide, *absent, kept, upstream, single=False, **options)
     for gradient, wanted, side in zip(gradients, expected, sides, strict=True):
         assert (gradient.shape, gradient.dtype) == (side.shape, result.dtype)
         with np.errstate(over="ignore"):

@@ -1,16 +1,16 @@
 //! Chooses a filter by rough costs, in cycles. The results are the same whichever it is.
 
+use super::costs::Costs;
 use super::embedding::{SetAside, embedded_shape};
 use super::part::Part;
 use super::request::Context;
 use super::{codes, tiles, tree};
 use crate::Result;
-use crate::distance::kernel::{AnyKernel, Geometry, with_kernel};
+use crate::distance::kernel::{AnyKernel, Geometry};
 use crate::distance::operands::Size;
 use crate::distance::search::codes::Codes;
 use crate::distance::search::tree::AnyTree;
 use crate::runtime::simd::bytes::ByteLevel;
-use crate::runtime::simd::lanes;
 
 /// A filter counts its rows in 32 bits. More are searched in several parts.
 pub const MAX_PART_ROWS: usize = 1 << 30;
@@ -46,7 +46,7 @@ impl Filter {
         let admitted = [Kind::Tree, Kind::Codes]
             .into_iter()
             .filter(|kind| kind.admits(kernel, width) && part.len >= (16_384 / width).clamp(128, 512));
-        let cycles = |kind: &Kind| kind.query_cycles(kernel, part.len, width, 10, 64);
+        let cycles = |kind: &Kind| kind.query_cycles(&Costs::new(kernel, part, 64, 10));
         admitted
             .min_by(|a, b| cycles(a).total_cmp(&cycles(b)))
             .map(|kind| Self::new(kind, kernel, part))
@@ -79,41 +79,12 @@ impl Kind {
         }
     }
 
-    fn build_cycles(self, rows: usize, width: usize) -> f64 {
-        let (rows, width) = (rows as f64, width as f64);
-        match self {
-            Self::Codes => 40_000.0 + 1000.0 * width + rows * (120.0 + 1.5 * width),
-            Self::Tree => 60_000.0 + rows * (40.0 + 25.0 * width),
-        }
+    fn build_cycles(self, costs: &Costs) -> f64 {
+        if self == Self::Codes { costs.build_codes() } else { costs.build_tree() }
     }
 
-    /// For each of so many `queries` that want `count` neighbours.
-    fn query_cycles(
-        self,
-        kernel: &AnyKernel,
-        rows: usize,
-        width: usize,
-        count: usize,
-        queries: usize,
-    ) -> f64 {
-        let (rows, width, count, lanes) = (rows as f64, width as f64, count as f64, lanes::<f32>() as f64);
-        let (growth, refine) = (1.0 + (rows / (count + 1.0)).max(1.0).log2(), 40.0 + width);
-        match self {
-            Self::Codes => {
-                let pair = (3.0 + width / 2.0 / ByteLevel::chosen().speedup()) / lanes
-                    + (10.0 + width / 8.0) / queries as f64;
-                3000.0 + 4.0 * width + rows * pair + count * (growth * (120.0 + count / lanes) + 3.0 * refine)
-            }
-            Self::Tree => {
-                let step = with_kernel!(kernel, |kernel| kernel.micro_kernels[0].step_cycles());
-                // Normal rows are the hard case: each further column doubles those that a query looks at.
-                let near = (12.0 + 2.0 * count.powf(0.8)) * 2.15f64.powi(width as i32);
-                let visited = near * rows / (near + rows);
-                500.0
-                    + visited * (1.0 + width * (2.0 + 4.0 * step) / lanes)
-                    + count * (refine + 60.0 + 6.0 * count / lanes)
-            }
-        }
+    fn query_cycles(self, costs: &Costs) -> f64 {
+        if self == Self::Codes { costs.codes() } else { costs.tree() }
     }
 }
 
@@ -132,11 +103,9 @@ pub struct Choice {
 pub fn choose(context: &Context, queries: usize, part: &Part, kept: Option<Kind>) -> Choice {
     let (Context { kernel, request, .. }, size) =
         (*context, Size { rows: queries, columns: part.len, width: part.rows.columns() });
-    let (count, width) = (request.count.min(part.len), embedded_shape(kernel, part.rows).1);
-    let hits = (1 + count) as f64 * (1.0 + (part.len / (count + 1)).max(1).ilog2() as f64 / 2.0);
-    let fetch = part.rows.row_bytes() as f64 / 6.0 / queries as f64;
-    let cycles = part.len as f64 * (tiles::plan(context, size).entry_cycles + fetch)
-        + hits * (100.0 + width as f64 / 8.0);
+    let (costs, width) =
+        (Costs::new(kernel, part, queries, request.count), embedded_shape(kernel, part.rows).1);
+    let cycles = costs.tiles(&tiles::plan(context, size));
     let mut best = Choice { kind: None, is_built: false, cycles };
     let is_dot = matches!(kernel.geometry(), Some(Geometry::Dot));
     if request.largest && !is_dot || request.is_opposed() {
@@ -148,16 +117,13 @@ pub fn choose(context: &Context, queries: usize, part: &Part, kept: Option<Kind>
         .filter(|kind| queries >= MIN_QUERIES && queries as f64 * cycles > 1e5 && kind.admits(kernel, width));
     for (kind, is_built) in kept.map(|kind| (kind, false)).into_iter().chain(fresh.map(|kind| (kind, true))) {
         let cycles = match kind {
-            _ if is_built => {
-                kind.query_cycles(kernel, part.len, width, count, queries)
-                    + kind.build_cycles(part.len, width) / queries as f64
-            }
+            // The tiles depend less on the data, so a build must win clearly.
+            _ if is_built => 1.15 * (kind.query_cycles(&costs) + kind.build_cycles(&costs) / queries as f64),
             // A kept tree still has the rows that are masked.
-            Kind::Tree => {
-                kind.query_cycles(kernel, part.rows.rows(), width, count, queries)
-                    * (part.rows.rows() as f64 / part.len as f64).powf(0.8)
+            Kind::Tree if part.len < part.rows.rows() => {
+                costs.tree() * (part.rows.rows() as f64 / part.len as f64).powf(0.8)
             }
-            Kind::Codes => kind.query_cycles(kernel, part.len, width, count, queries),
+            _ => kind.query_cycles(&costs),
         };
         if cycles < best.cycles {
             best = Choice { kind: Some(kind), is_built, cycles };

@@ -5,6 +5,7 @@
 mod api;
 mod codes;
 mod collector;
+mod costs;
 mod driver;
 mod duplicates;
 mod embedding;
