@@ -2,12 +2,15 @@
 
 from typing import Any, Literal, SupportsIndex
 
-from numpy import ndarray
+from numpy import dtype, ndarray
 
 from ._frameworks import Array, ArrayLike, call
 from ._operators import OPERATORS
 
 _fast_integrate = OPERATORS["integrate"].fast_path()
+_NUMBERS = (float, int)
+# Dates, durations and objects.
+_UNPREPARED = {type(dtype(kind)) for kind in "MmO"}
 
 Missing = Literal["propagate", "drop", "bridge"]
 
@@ -19,13 +22,15 @@ def _integrate(
         if dim != -1:
             raise TypeError("axis is another name for dim; pass only one")
         dim = axis
-    is_x_plain = type(x) is ndarray and x.dtype.kind not in "mMO"
-    is_plain = is_x_plain or (x is None and (dx is None or type(dx) in (float, int)))
     if (
-        is_plain
-        and type(y) is ndarray
+        type(y) is ndarray
+        and (
+            (dx is None or type(dx) in _NUMBERS)
+            if x is None
+            else type(x) is ndarray and type(x.dtype) not in _UNPREPARED
+        )
         and time_unit is None
-        and (initial is None or type(initial) in (float, int))
+        and (initial is None or type(initial) in _NUMBERS)
     ):
         return _fast_integrate(y, x, dx, None, initial, rule=rule, dim=dim, missing=missing)
     options = {"rule": rule, "dim": dim, "missing": missing, "time_unit": time_unit}

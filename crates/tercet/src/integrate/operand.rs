@@ -28,9 +28,9 @@ pub type Axes = Operand<'static, ()>;
 impl Axes {
     #[inline]
     pub fn of(layout: &Layout, axis: usize) -> Self {
-        let (element, mut shape, mut strides) =
-            (layout.element, layout.shape.clone(), layout.strides.clone());
-        let (samples, sample_stride) = (shape.remove(axis), strides.remove(axis));
+        let (element, shape, strides) =
+            (layout.element, layout.shape.without(axis), layout.strides.without(axis));
+        let (samples, sample_stride) = (layout.shape[axis], layout.strides[axis]);
         Self { data: (), element, shape, strides, samples, sample_stride, borrow: PhantomData }
     }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use num_complex::Complex64;
 use num_traits::Num;
 
+use super::options::Rule;
 use super::steps::{Grid, Steps};
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::simd::{Lanes, Real, Simd, dispatch};
@@ -208,6 +209,11 @@ fn fit<N: Step>(
     has_repeat
 }
 
+/// The panels that sixteen sums take in one chain.
+const CHAIN: usize = 16 * Rule::Simpson.chain();
+/// The most that [`area`] takes. Joining its chains adds three roundings.
+pub const MAX_PANELS: usize = 4 * CHAIN;
+
 /// Twelve times the area of some whole pairs of panels, and of a last panel that is left over, straight from
 /// a line's memory, with x times `scale`. It isn't finite if x repeats.
 #[inline(always)]
@@ -231,22 +237,26 @@ pub fn area<S: Simd, T: Real>(y: &[T], x: &[T], scale: f64, panels: Range<usize>
 
     // Within a whole pair, the far samples' coefficients can be moved to the panels that touch them, which leaves
     // one division for each panel.
-    let (mut sums, two, factor) = (S::F64x16::zero(), S::F64x16::of(2.0), S::F64x16::splat(scale));
+    let (mut totals, two, factor) = (S::F64x16::zero(), S::F64x16::of(2.0), S::F64x16::splat(scale));
     let is_ahead =
         S::F64x16::load(&std::array::from_fn::<_, 16, _>(|lane| (lane % 2) as f64)).eq(Lanes::zero());
-    for panel in (first..end).step_by(16) {
-        let (x, y) = (&x[panel - 1..][..19], &y[panel..][..17]);
-        let (before, start) = (S::load_sixteen(x) * factor, S::load_sixteen(&x[1..]) * factor);
-        let (stop, after) = (S::load_sixteen(&x[2..]) * factor, S::load_sixteen(&x[3..]) * factor);
-        let partner = is_ahead.select(after - stop, start - before);
-        let (ratio, pair) = (partner / (stop - start), partner + (stop - start));
-        let (left, right) = (S::load_sixteen(y), S::load_sixteen(&y[1..]));
-        // Adding the heights first could overflow.
-        let outer = is_ahead.select(left, right) * (pair * (two - ratio));
-        let area = is_ahead.select(right, left).mul_add(pair.mul_add(ratio, pair), outer);
-        sums = (sums + area) | pair.eq(Lanes::zero());
+    for chain in (first..end).step_by(CHAIN) {
+        let mut sums = S::F64x16::zero();
+        for panel in (chain..end.min(chain + CHAIN)).step_by(16) {
+            let (x, y) = (&x[panel - 1..][..19], &y[panel..][..17]);
+            let (before, start) = (S::load_sixteen(x) * factor, S::load_sixteen(&x[1..]) * factor);
+            let (stop, after) = (S::load_sixteen(&x[2..]) * factor, S::load_sixteen(&x[3..]) * factor);
+            let partner = is_ahead.select(after - stop, start - before);
+            let (ratio, pair) = (partner / (stop - start), partner + (stop - start));
+            let (left, right) = (S::load_sixteen(y), S::load_sixteen(&y[1..]));
+            // Adding the heights first could overflow.
+            let outer = is_ahead.select(left, right) * (pair * (two - ratio));
+            let area = is_ahead.select(right, left).mul_add(pair.mul_add(ratio, pair), outer);
+            sums = (sums + area) | pair.eq(Lanes::zero());
+        }
+        totals = totals + sums;
     }
-    2.0 * S::sum_sixteen(sums) + edges
+    2.0 * S::sum_sixteen(totals) + edges
 }
 
 /// Whether a value equals one of the next two.

@@ -88,12 +88,9 @@ pub fn fill(lines: &Lines) -> bool {
     saw_repeat.into_inner()
 }
 
-/// Each line's sum so far, and its rounding error.
+/// Each line's sum so far, and then each one's rounding error.
 #[derive(Default)]
-struct Carry {
-    sums: Vec<f64>,
-    errors: Vec<f64>,
-}
+struct Carry(Vec<f64>);
 
 /// Hands a value from tile to tile. Tiles are claimed in order, so the wait is short.
 #[derive(Default)]
@@ -167,15 +164,18 @@ impl<'a> TileScan<'a> {
         }
     }
 
-    fn take_bases(&mut self, batch: &LineBatch, tile: &Tile, Carry { sums, errors }: &mut Carry) {
+    fn take_bases(&mut self, batch: &LineBatch, tile: &Tile, Carry(carry): &mut Carry) {
         if tile.panels.start == 0 {
-            for values in [&mut *sums, errors] {
-                values.clear();
-                grow(values, tile.lines);
-                values.resize(tile.lines, 0.0);
-            }
-            batch.inputs.initial.iter().for_each(|initial| initial.transposed().copy_to(sums, tile.lines));
+            carry.clear();
+            grow(carry, 2 * tile.lines);
+            carry.resize(2 * tile.lines, 0.0);
+            batch
+                .inputs
+                .initial
+                .iter()
+                .for_each(|initial| initial.transposed().copy_to(&mut carry[..tile.lines], tile.lines));
         }
+        let (sums, errors) = carry.split_at_mut(tile.lines);
         let (pitch, block) = (tile.pitch(), batch.rule.chain());
         let blocks = tile.panels.len().div_ceil(block);
         let bases = self.bases.take(2 * blocks * tile.lines);

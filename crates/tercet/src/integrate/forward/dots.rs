@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::integrate::options::Rule;
-use crate::integrate::simpson;
+use crate::integrate::simpson::{self, MAX_PANELS};
 use crate::runtime::array::{buffer::Scratch, matrix::Rows};
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::simd::{
@@ -146,11 +146,11 @@ pub fn add_own_parabolas<S: Simd, T: Real>(
     sums: &mut [f64],
     errors: &mut [f64],
 ) -> bool {
-    const PANELS: usize = 16 * Rule::Simpson.chain();
     let (end, mut may_repeat) = (samples.end.min(y.columns() - 1), false);
     for (line, (sum, error)) in sums.iter_mut().zip(errors).take(y.rows()).enumerate() {
         let (y, x) = (y.row(line), x.row(line));
-        for panels in (samples.start..end).step_by(PANELS).map(|start| start..end.min(start + PANELS)) {
+        for panels in (samples.start..end).step_by(MAX_PANELS).map(|start| start..end.min(start + MAX_PANELS))
+        {
             if scale != 1.0 {
                 add_one(simpson::area::<S, T>(y, x, scale, panels), sum, error);
                 continue;

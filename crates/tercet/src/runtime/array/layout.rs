@@ -22,6 +22,15 @@ impl<T: Copy> Dims<T> {
             _ => Self(SmallVec::from_slice(values)),
         }
     }
+
+    #[inline(always)]
+    pub fn without(&self, axis: usize) -> Self {
+        match self[..] {
+            [_] => Self::from_slice(&[]),
+            [a, b] => Self::from_slice(&[if axis == 0 { b } else { a }]),
+            _ => self[..axis].iter().chain(&self[axis + 1..]).copied().collect(),
+        }
+    }
 }
 
 impl<T: Copy> Clone for Dims<T> {
