@@ -136,16 +136,22 @@ impl<T: Real> TopK<T> {
                 if (word + 1).is_multiple_of(LONG / WORD) {
                     checkpoint(LONG);
                 }
+                // Few words have any, and one comparison tells.
+                let mut highest = <T::Vector<S>>::load(logits);
+                for logits in logits[lanes..].chunks_exact(lanes) {
+                    highest = highest.max(Lanes::load(logits));
+                }
+                if least.le(highest).bits() == 0 {
+                    continue;
+                }
                 let mut bits = 0;
                 for (index, logits) in logits.chunks_exact(lanes).enumerate() {
                     bits |= least.le(Lanes::load(logits)).bits() << (index * lanes);
                 }
-                if bits != 0 {
-                    buffer::grow(indices, WORD);
-                    set_bits(bits).for_each(|bit| indices.push(word * WORD + bit));
-                    if indices.len() >= k {
-                        least = above;
-                    }
+                buffer::grow(indices, WORD);
+                set_bits(bits).for_each(|bit| indices.push(word * WORD + bit));
+                if indices.len() >= k {
+                    least = above;
                 }
             }
         });

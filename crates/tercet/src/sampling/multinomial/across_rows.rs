@@ -77,16 +77,28 @@ impl<T: Real> AcrossRows<'_, T> {
             (prefix, lowest) = (prefix + weight * scale, lowest.min(weight));
             prefix.store(stored);
         }
-        let mut partials = [zero; PARTIAL_SUMS];
-        for (mut category, partial) in partials.iter_mut().enumerate() {
-            let mut sum = zero;
-            while category < prefixes.len() {
-                sum = sum + self.weights.load::<S>(category) * scale;
-                category += PARTIAL_SUMS;
-            }
-            *partial = sum;
+        // The first two folds are made at once, since clearing room for every partial sum would cost as much.
+        const QUARTER: usize = PARTIAL_SUMS / 4;
+        let (mut folded, len) = ([zero; QUARTER], prefixes.len());
+        for (first, folded) in folded.iter_mut().enumerate() {
+            let even = self.partial_sum::<S>(first, len, scale)
+                + self.partial_sum::<S>(first + 2 * QUARTER, len, scale);
+            let odd = self.partial_sum::<S>(first + QUARTER, len, scale)
+                + self.partial_sum::<S>(first + 3 * QUARTER, len, scale);
+            *folded = even + odd;
         }
-        [prefix, fold_halves(&mut partials), lowest]
+        [prefix, fold_halves(&mut folded), lowest]
+    }
+
+    /// One of a block's interleaved sums, from `category` on.
+    #[inline(always)]
+    fn partial_sum<S: Simd>(&self, mut category: usize, end: usize, scale: S::F64x16) -> S::F64x16 {
+        let mut sum = S::F64x16::zero();
+        while category < end {
+            sum = sum + self.weights.load::<S>(category) * scale;
+            category += PARTIAL_SUMS;
+        }
+        sum
     }
 
     /// With replacement. Gives a bit for each row that is invalid, or has a target past its last prefix.
