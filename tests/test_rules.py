@@ -101,6 +101,13 @@ def test_months_and_even_durations():
 DAYS = np.array([1, 2], "M8[D]")
 
 
+@pytest.mark.parametrize("samples", [3, 4, 40, 41, 200_000])
+def test_an_infinite_sample_gives_simpson_its_sign(samples):
+    x = np.arange(samples, dtype=float)
+    for place in {0, 1, 2, samples // 2, samples - 3, samples - 2, samples - 1}:
+        assert tercet.simpson(np.where(x == place, -np.inf, 1), x) == -np.inf
+
+
 @pytest.mark.parametrize(
     ("rule", "options", "error", "words"),
     [

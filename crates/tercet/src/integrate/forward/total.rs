@@ -85,10 +85,10 @@ impl<'a> Totals<'a> {
     /// What `samples` add to each line's integral.
     fn areas(&mut self, batch: &LineBatch<'a>, samples: Range<usize>, is_across: bool) -> &[f64] {
         let (lines, rule) = (batch.inputs.y.rows(), batch.rule);
-        let mut sum = |scale, is_retry, sums: &mut Sums| {
+        let mut sum = |scale, attempt, sums: &mut Sums| {
             let (y, grid) = (batch.inputs.y, Grid { scale, ..batch.grid });
             let is_f32_result = batch.out.element == ElementType::F32;
-            let segment = Segment { rule, y, grid, samples: samples.clone(), is_f32_result, is_retry };
+            let segment = Segment { rule, y, grid, samples: samples.clone(), is_f32_result, attempt };
             sums.clear(lines);
             match (is_across, batch.inputs.y.element().fits_f32()) {
                 (true, true) => segment.across(&mut self.weights, &mut self.narrow, sums),
@@ -97,15 +97,30 @@ impl<'a> Totals<'a> {
                 (false, false) => segment.along(&mut self.weights, &mut self.wide, sums),
             }
         };
-        sum(1.0, false, &mut self.sums);
+        sum(1.0, Attempt::First, &mut self.sums);
         let (areas, are_finite) = self.sums.finish(lines, rule.divisor());
         if !are_finite {
-            let scale = batch.grid.safe_scale();
-            sum(scale, true, &mut self.rescaled);
-            let rescaled = &*self.rescaled.finish(lines, rule.divisor() * scale).0;
-            for (area, &rescaled) in areas.iter_mut().zip(rescaled) {
-                if !area.is_finite() && !rescaled.is_nan() {
-                    *area = rescaled;
+            let (scale, y) = (batch.grid.safe_scale(), batch.inputs.y);
+            // An infinite sample may count for two panels with opposite signs. Its whole weight has one sign.
+            let meets_infinity = |line: usize| {
+                let near = samples.start.saturating_sub(1)..y.columns().min(samples.end + 1);
+                near.map(|sample| y.get(line, sample))
+                    .find(|value| !value.is_finite())
+                    .is_some_and(f64::is_infinite)
+            };
+            for attempt in [Attempt::Scaled, Attempt::BySample] {
+                let wants = |line: usize, area: f64| match attempt {
+                    Attempt::BySample => rule == Rule::Simpson && area.is_nan() && meets_infinity(line),
+                    _ => !area.is_finite(),
+                };
+                if areas.iter().enumerate().any(|(line, &area)| wants(line, area)) {
+                    sum(scale, attempt, &mut self.rescaled);
+                    let rescaled = &*self.rescaled.finish(lines, rule.divisor() * scale).0;
+                    for (line, (area, &rescaled)) in areas.iter_mut().zip(rescaled).enumerate() {
+                        if !rescaled.is_nan() && wants(line, *area) {
+                            *area = rescaled;
+                        }
+                    }
                 }
             }
         }
@@ -119,8 +134,15 @@ struct Segment<'a> {
     grid: Grid<'a>,
     samples: Range<usize>,
     is_f32_result: bool,
-    /// Whether a first sum wasn't finite.
-    is_retry: bool,
+    attempt: Attempt,
+}
+
+/// A sum that isn't finite is taken again.
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    First,
+    Scaled,
+    BySample,
 }
 
 impl<'a> Segment<'a> {
@@ -135,10 +157,11 @@ impl<'a> Segment<'a> {
         let group_len = if self.grid.lines() == 1 { y.rows() } else { 1 };
         if group_len == 1
             && self.grid.is_plain()
-            && (self.rule == Rule::Simpson || !self.is_retry)
+            && (self.attempt == Attempt::First
+                || self.attempt == Attempt::Scaled && self.rule == Rule::Simpson)
             && let Some((y, x)) = y.in_place::<T>().zip(self.grid.x.in_place::<T>())
         {
-            // Simpson's segments end at panels here, and at samples below, so a retry can't change ways.
+            // Simpson's segments end at panels here, and at samples below, so a finite retry can't change ways.
             return self.tiles(TASK).for_each(|tile| match self.rule {
                 Rule::Trapezoid => dispatch!(S => add_own_trapezoids::<S, T>(y, x, tile, sums, errors)),
                 Rule::Simpson => {
@@ -148,8 +171,10 @@ impl<'a> Segment<'a> {
             });
         }
         // Long runs suit the prefetcher, but weights that are used once should stay in the first cache.
-        let is_even_trapezoid =
-            self.rule == Rule::Trapezoid && self.grid.is_even() && self.grid.lines() == 1 && !self.is_retry;
+        let is_even_trapezoid = self.rule == Rule::Trapezoid
+            && self.grid.is_even()
+            && self.grid.lines() == 1
+            && self.attempt == Attempt::First;
         let tile_len = match y.in_place::<T>() {
             Some(_) if is_even_trapezoid => TASK,
             Some(_) if group_len > 1 => 4 * CHAIN,
