@@ -24,6 +24,7 @@ pub struct Costs {
     lanes: f64,
     step: f64,
     is_euclidean: bool,
+    is_radius: bool,
     /// What it takes to get a row ready for the kernel, and whether refinement may keep them all.
     conversion: f64,
     keeps_rows: bool,
@@ -42,15 +43,16 @@ impl Costs {
                 row_bytes: part.rows.row_bytes() as f64,
                 lanes: lanes::<T>() as f64,
                 step: kernel.micro_kernels[0].step_cycles(),
+                is_radius: false,
                 is_euclidean: norm
                     .is_none_or(|norm| norm.p == 2.0 && norm.scales.len() + norm.sides.len() == 0),
                 conversion: transform + if part.rows.in_place::<T>().is_some() { 0.0 } else { 0.8 * width },
                 keeps_rows: is_converted_once::<T>(part.rows),
             }
         }
-        let count = if count == 0 { USUAL_COUNT } else { count }.min(part.len);
+        let (is_radius, count) = (count == 0, if count == 0 { USUAL_COUNT } else { count }.min(part.len));
         let sizes = [queries, count, embedded_shape(kernel, part.rows).1].map(|size| size as f64);
-        with_kernel!(kernel, |kernel| typed(kernel, part, sizes))
+        Self { is_radius, ..with_kernel!(kernel, |kernel| typed(kernel, part, sizes)) }
     }
 
     /// About how many rows are among a query's best when they are met.
@@ -69,7 +71,7 @@ impl Costs {
         let Self { rows, queries, count, width, lanes, .. } = *self;
         let pair = if plan.method == Method::Gemm { (7.7 + 0.57 * width) / lanes } else { plan.entry_cycles };
         let row = (self.row_bytes / 6.0 + self.conversion) / queries.min(plan.block_rows as f64);
-        100.0 + rows * (pair + row) + self.hits() * (36.0 + width / lanes + 0.3 * count.min(64.0))
+        200.0 + rows * (pair + row) + self.hits() * (36.0 + width / lanes + 0.3 * count.min(64.0))
     }
 
     pub fn build_codes(&self) -> f64 {
@@ -83,7 +85,9 @@ impl Costs {
         let pair =
             (8.4 + 1.17 * width / level.speedup()) / level.lanes as f64 + (10.0 + width / 8.0) / queries;
         let refined = count * (1.5 + width.sqrt() / 8.0) + width.sqrt() / 4.0;
-        let refinement = refined * 2.0 * width / lanes + self.gathering(refined);
+        // A wide radius costs the codes more than the tiles, and nothing tells of it beforehand.
+        let doubt = if self.is_radius { 0.7 * rows } else { 0.0 };
+        let refinement = refined * 2.0 * width / lanes + self.gathering(refined) + doubt;
         740.0 + 7.7 * width + rows * pair + self.hits() * (90.0 + 0.2 * count) + refinement
     }
 
@@ -99,6 +103,6 @@ impl Costs {
         let near = (12.0 + 2.0 * count.powf(0.8)) * 1.9f64.powi(width as i32);
         let step = if self.is_euclidean { 1.9 } else { 6.0 + 5.0 * self.step };
         let walk = 23.0 * rows.log2() + near * rows / (near + rows) * (3.8 + step * width / lanes);
-        walk + 6.0 * self.hits() + count * (112.0 + 2.4 * count / lanes) + self.gathering(count)
+        walk + self.hits() * (5.0 + 1.2 * count / lanes) + 112.0 * count + self.gathering(count)
     }
 }

@@ -14,7 +14,7 @@ use super::tree::AnyTree;
 use crate::Result;
 use crate::distance::kernel::TILE_ROWS;
 use crate::distance::operands::Size;
-use crate::distance::tuning::{MAX_CODE_BYTES, MAX_COPIED_BYTES, MAX_TREE_ROWS, TREE_QUERIES};
+use crate::distance::tuning::{BLOCK_ROWS, MAX_CODE_BYTES, MAX_COPIED_BYTES, MAX_TREE_ROWS, TREE_QUERIES};
 use crate::runtime::array::bits::{BitSet, Live};
 use crate::runtime::array::buffer;
 use crate::runtime::array::buffer::Scratch;
@@ -250,7 +250,10 @@ fn block_len(context: &Context, queries: usize, part: &Part, kind: Option<Kind>)
             } else if finding < packing && part.len >= (enough * plan.block_columns).min(64 * queries) {
                 (rows, true)
             } else {
-                (rows.min(queries.div_ceil(enough).next_multiple_of(8 * TILE_ROWS)), false)
+                // Each block packs all the rows, so wide ones take few blocks.
+                let least = size.width.min(BLOCK_ROWS);
+                let blocks = (queries / least / threads).clamp(1, 8) * threads;
+                (rows.min(queries.div_ceil(blocks).next_multiple_of(8 * TILE_ROWS)), false)
             }
         }
     }

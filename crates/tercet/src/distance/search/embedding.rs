@@ -157,7 +157,8 @@ impl Reach {
         };
         let margin = margin / geometry.norm().map_or(1.0, |norm| norm.p.min(1.0));
         let (floor, ceiling) = match law {
-            Law::Length => (4.0 * smallest, largest / 2.0),
+            // A product with a subnormal number would be slow.
+            Law::Length => ((4.0 * smallest).max(1e-300), largest / 2.0),
             _ => (4.0 * smallest.sqrt() + 3.0 * slack, largest.sqrt() / 2.0),
         };
         Self { law, margin, slack, smallest, largest, growth: 1.0 + 3.0 * margin, floor, ceiling }

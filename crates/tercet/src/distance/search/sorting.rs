@@ -7,11 +7,9 @@ use crate::runtime::simd::{Bundle, Lanes, Vector};
 pub fn insert<V: Vector>(sorted: &mut [V::Scalar], values: impl Iterator<Item = V::Scalar>) {
     let lowest = V::of(f64::NEG_INFINITY);
     if sorted.len() == V::LANES {
-        let mut own = V::load(sorted);
-        for value in values {
-            own = own.min(own.slide(lowest).max(V::splat(value)));
-        }
-        return own.store(sorted);
+        return insert_in_registers::<V, 1>(sorted, values);
+    } else if sorted.len() == 2 * V::LANES {
+        return insert_in_registers::<V, 2>(sorted, values);
     }
     for value in values {
         let mut before = lowest;
@@ -21,6 +19,21 @@ pub fn insert<V: Vector>(sorted: &mut [V::Scalar], values: impl Iterator<Item = 
             before = own;
         }
     }
+}
+
+#[inline(always)]
+fn insert_in_registers<V: Vector, const N: usize>(
+    sorted: &mut [V::Scalar],
+    values: impl Iterator<Item = V::Scalar>,
+) {
+    let mut all = Bundle::<V, N>::load(sorted);
+    for value in values {
+        let mut before = V::of(f64::NEG_INFINITY);
+        for own in &mut all.0 {
+            (*own, before) = (own.min(own.slide(before).max(V::splat(value))), *own);
+        }
+    }
+    all.store(sorted);
 }
 
 /// The most keys that [`rank_each`] takes.

@@ -104,7 +104,8 @@ impl TopK {
         }
         entries[place] = entry;
         if row.len == k {
-            row.threshold = entries[k - 1];
+            // Reading the entry back would stall.
+            row.threshold = if place == k - 1 { entry } else { entries[k - 1] };
         }
         row.len == k
     }

@@ -66,8 +66,9 @@ impl Scale {
             let widened = signed + signed.abs() * self.margin + self.smallest + self.floor;
             return if distance.is_nan() || widened >= self.largest { f64::INFINITY } else { widened };
         }
+        // A product with a subnormal number would be slow.
         let widened =
-            distance.min(self.largest) * (1.0 + self.sign * self.margin) + self.sign * self.smallest;
+            distance.min(self.largest) * (1.0 + self.sign * self.margin) + self.smallest.copysign(self.sign);
         if distance.is_nan() || widened >= self.largest {
             return f64::INFINITY;
         }
