@@ -1,9 +1,10 @@
-//! The part of XLA's C interface for foreign functions that a handler needs, as of version 0.3. Its structures
+//! The part of XLA's C interface for foreign functions that a handler needs, as of version 0.1. Its structures
 //! only grow at their ends, so each is declared up to the last field used.
 
 use std::ffi::{c_char, c_int, c_void};
 
-pub const VERSION: [c_int; 2] = [0, 3];
+/// JAX before 0.9.1 refuses a handler of any later version, and later JAX still takes this one.
+pub const VERSION: [c_int; 2] = [0, 1];
 pub const METADATA_EXTENSION: c_int = 1;
 pub const SCALAR_ATTRIBUTE: c_int = 3;
 pub const STRING_ATTRIBUTE: c_int = 4;
