@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from . import _convert, _native
 from ._convert import BFLOAT16, as_array, widened
 from ._distance import Nearest, Within
-from ._frameworks import Array, ArrayLike, library_of
+from ._frameworks import Array, ArrayLike, library_of, unwrapped
 from ._frameworks.library import Library
 from ._operators import OPERATORS
 from ._progress import Progress, reporting
@@ -261,7 +261,10 @@ class Index:
 def _with_values(function: Callable[..., Any], **arguments: Any) -> Any:
     """Calls `function` with the arguments' library, or None, and with NumPy's views of its arrays."""
     library = library_of(arguments.values())
-    return library.call_outside("an Index", function, arguments) if library else function(None, **arguments)
+    if library is None:
+        return function(None, **arguments)
+    arguments = {argument: unwrapped(library, value) for argument, value in arguments.items()}
+    return library.call_outside("an Index", function, arguments)
 
 
 def _row_numbers(numbers: Any) -> NDArray[np.uintp]:

@@ -4,7 +4,7 @@ from typing import Any, SupportsIndex
 
 from numpy import ndarray
 
-from ._frameworks import Array, ArrayLike, call
+from ._frameworks import Array, ArrayLike, call, tracing_library
 from ._operators import OPERATORS
 
 _fast_sample_logits = OPERATORS["sample_logits"].fast_path()
@@ -51,6 +51,6 @@ def _are_plain(temperature: Any, top_k: Any, top_p: Any, min_p: Any, seed: Any, 
         and (top_k is None or (type(top_k) is int and 0 <= top_k < 2**63))
         and (top_p is None or type(top_p) is float)
         and (min_p is None or type(min_p) is float)
-        and (seed is None or (type(seed) is int and 0 <= seed < 2**64))
+        and ((type(seed) is int and 0 <= seed < 2**64) or (seed is None and tracing_library() is None))
         and (type(step) is int and 0 <= step < 2**64)
     )

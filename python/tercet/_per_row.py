@@ -27,12 +27,30 @@ def torch_bits(torch: Any, generator: Any) -> Any:
     return torch.randint(-(2**63), 2**63 - 1, (), generator=generator, device=device)
 
 
+def is_instance(value: Any, module: str, kind: str) -> bool:
+    """Without importing the module."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], kind, ()))
+
+
+def is_fresh(seed: Any) -> bool:
+    """Whether it, or a list's item, gives other bits on every call."""
+    if isinstance(seed, list | tuple):
+        return any(map(is_fresh, seed))
+    if seed is None or isinstance(seed, np.random.Generator | np.random.RandomState):
+        return True
+    return is_instance(seed, "torch", "Generator") or is_instance(seed, "mindspore", "Generator")
+
+
 def seed_bits(seed: Any) -> Any:
     """An integer for a generator, which gives up 64 bits."""
     if isinstance(seed, np.random.Generator | np.random.RandomState):
         return int.from_bytes(seed.bytes(8), "little")
-    if isinstance(seed, getattr(sys.modules.get("torch"), "Generator", ())):
+    if is_instance(seed, "torch", "Generator"):
         return int(torch_bits(sys.modules["torch"], seed).item()) % _LIMIT
+    if is_instance(seed, "mindspore", "Generator"):
+        # Its state is a seed and an offset, and on a CPU no public operator draws 64 bits from it.
+        state = [int(word) % _LIMIT for word in seed._step(sys.modules["mindspore"].Tensor(1))]
+        return int(np.random.SeedSequence(state).generate_state(1, np.uint64)[0])
     seed = unmasked(seed, "seed") if isinstance(seed, np.ndarray) else seed
     if not hasattr(seed, "__index__"):
         raise TypeError(f"seed must be an integer, a generator or None, not {type(seed).__name__}")

@@ -8,10 +8,10 @@ import numpy as np
 
 from . import _convert, _native
 from ._convert import as_array, copied, widened
-from ._frameworks import Array, ArrayLike, library_named, library_of
-from ._frameworks.library import Library
+from ._frameworks import Array, ArrayLike, library_named, library_of, tracing_library
+from ._frameworks.library import Library, frozen_seed
 from ._operators import OPERATORS
-from ._per_row import seed_bits
+from ._per_row import is_fresh, seed_bits
 
 _FORMAT = 1
 
@@ -58,6 +58,8 @@ class WeightedSampler:
 
     def sample(self, num_samples: SupportsIndex, seed: Any = None, *, step: SupportsIndex = 0) -> Array:
         """`(..., num_samples)` int64 indices. `seed` and `step` are as in `multinomial`."""
+        if type(seed) is not int and tracing_library() and is_fresh(seed):
+            raise frozen_seed()
         library = library_named(self._library) if self._library else library_of([seed, step])
         if library is None:
             return self._tables.sample(

@@ -4,7 +4,7 @@ from typing import Any, SupportsIndex
 
 from numpy import ndarray
 
-from ._frameworks import Array, ArrayLike, call
+from ._frameworks import Array, ArrayLike, call, tracing_library
 from ._operators import OPERATORS
 from ._per_row import fresh_seed
 
@@ -39,7 +39,7 @@ def multinomial(
     """
     if (
         type(input) is ndarray
-        and (seed is None or type(seed) is int)
+        and (type(seed) is int or (seed is None and tracing_library() is None))
         and type(step) is type(first_row) is int
     ):
         seed = fresh_seed() if seed is None else seed

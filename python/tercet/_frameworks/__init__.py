@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._operators import OPERATORS, Operator, Options
+from .._per_row import is_fresh, is_instance
 from .library import Library, not_constant
 
 # Whatever `numpy.asarray` takes, or a framework's array; and an array of the same library.
@@ -28,20 +29,65 @@ _ARRAY_TYPES = (
 _PLAIN = (type(None), np.ndarray, int, float)
 
 
+class ForTensorFlow:
+    """An argument that makes a call TensorFlow's, whatever it holds."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
 def call(name: str, operands: Sequence[Any], options: Options, out: Any = None) -> Sequence[Any]:
     """Runs an operator on the public function's arguments."""
-    if "paddle" in sys.modules or "mindspore" in sys.modules:
-        _refuse_detaching(OPERATORS[name], operands, options)
+    modules, operator = sys.modules, OPERATORS[name]
     library = library_of((*operands, out))
+    if "paddle" in modules or "mindspore" in modules or "tensorflow" in modules or "keras" in modules:
+        _refuse_detaching(operator, operands, options)
+        operands = [unwrapped(library, value) for value in operands]
     if library is not None:
         return library.call(name, operands, options, out)
-    operator = OPERATORS[name]
-    operands, options = operator.prepare(None, operands, options)
+    if "seed" in operator.operands and is_fresh(operands[operator.operands.index("seed")]):
+        if library := tracing_library():
+            return library.call(name, operands, options, out)
+        if _is_tensorflows(operands[0]):
+            library = library_named("tensorflow")  # for its global generator alone
+    operands, options = operator.prepare(library, operands, options)
     return operator.run(*operands, **options) if out is None else operator.run(*operands, **options, out=out)
 
 
+def tracing_library() -> Library | None:
+    """The library that is tracing the caller, if any. Tiny draws ask, so an idle one's adapter stays out."""
+    modules = sys.modules
+    try:
+        if "torch" in modules:
+            native = modules["torch"]._C
+            if (native._len_torch_dispatch_stack() or native._is_tracing()) and (found := _tracing("torch")):
+                return found
+        if "jax" in modules and not modules["jax._src.core"].trace_ctx.is_top_level():
+            return _tracing("jax")
+        if "tensorflow" in modules and modules["tensorflow"].inside_function():
+            return _tracing("tensorflow")
+        if "paddle" in modules and modules["paddle"].base.dygraph.base.in_to_static_mode():
+            return _tracing("paddle")
+    except (AttributeError, KeyError):  # an unsupported version must not stop NumPy's draws
+        pass
+    return None
+
+
+def _tracing(name: str) -> Library | None:
+    library = library_named(name)
+    return library if library.is_tracing() else None
+
+
+def unwrapped(library: Library | None, value: Any) -> Any:
+    """A Keras variable as its back end's tensor, if the call is that library's."""
+    if type(value) is ForTensorFlow:
+        value = value.value
+    is_variable = library is not None and is_instance(value, "keras", "Variable")
+    return value.value if is_variable and library and library.owns(value.value) else value
+
+
 def _refuse_detaching(operator: Operator, operands: Sequence[Any], options: Options) -> None:
-    """Paddle and MindSpore let NumPy read a tensor that needs a gradient, as an option or in a list."""
+    """Some libraries let NumPy read a tensor that needs a gradient, as an option or in a list."""
     for argument, value in zip(operator.operands, operands, strict=True):
         if isinstance(value, list | tuple) and _holds_variable(operator, value):
             raise TypeError(f"{argument} is a sequence of tensors that need a gradient; stack them into one")
@@ -54,12 +100,17 @@ def _holds_variable(operator: Operator, values: Sequence[Any]) -> bool:
     if set(map(type, values)).issubset((*_PLAIN, str, bool)):
         return False
     return any(
-        _holds_variable(operator, value)
-        if isinstance(value, list | tuple)
-        else (name := _library_name(value)) in ("paddle", "mindspore")
-        and library_named(name).is_recorded(operator, [value])
+        _holds_variable(operator, value) if isinstance(value, list | tuple) else _is_variable(operator, value)
         for value in values
     )
+
+
+def _is_variable(operator: Operator, value: Any) -> bool:
+    name = _library_name(value)
+    if name not in ("paddle", "mindspore", "tensorflow") and not is_instance(value, "keras", "Variable"):
+        return False
+    library = library_named(name) if name else None
+    return library is not None and library.is_recorded(operator, [unwrapped(library, value)])
 
 
 def library_of(values: Iterable[Any]) -> Library | None:
@@ -73,7 +124,8 @@ def library_of(values: Iterable[Any]) -> Library | None:
             raise TypeError(
                 f"arrays of {found} and {name} can't be mixed in one call; convert them to one library"
             )
-        found, kind = name or found, type(value)
+        if name:
+            found, kind = name, type(value)
     return None if found is None else library_named(found)
 
 
@@ -81,7 +133,16 @@ def _library_name(value: Any) -> str | None:
     for name, module, kind in _ARRAY_TYPES:
         if module in sys.modules and isinstance(value, getattr(sys.modules[module], kind, ())):
             return name
-    return None
+    if type(value) is ForTensorFlow:
+        return "tensorflow"
+    # TensorFlow's tensors and Keras's variables count as plain arrays while nothing records them.
+    held = value.value if is_instance(value, "keras", "Variable") else value
+    owner = "tensorflow" if _is_tensorflows(held) else None if held is value else _library_name(held)
+    return owner if owner and library_named(owner).is_recorded(None, [held]) else None
+
+
+def _is_tensorflows(value: Any) -> bool:
+    return is_instance(value, "tensorflow", "Tensor") or is_instance(value, "tensorflow", "Variable")
 
 
 def library_named(name: str) -> Library:
@@ -98,6 +159,10 @@ def library_named(name: str) -> Library:
         import tercet._frameworks.jax as jax
 
         return jax.LIBRARY
+    if name == "tensorflow":
+        import tercet._frameworks.tensorflow as tensorflow
+
+        return tensorflow.LIBRARY
     if name == "paddle":
         import tercet._frameworks.paddle as paddle
 
@@ -111,3 +176,8 @@ def library_named(name: str) -> Library:
 
         return dask.LIBRARY
     raise ValueError(f"{name!r} is no library that tercet knows")
+
+
+# TensorFlow's AutoGraph rewrites the source of all that a function calls, up to a function with this mark.
+for _function in (call, library_of, tracing_library, unwrapped):
+    vars(_function)["autograph_info__"] = None

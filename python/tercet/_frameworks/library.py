@@ -1,9 +1,10 @@
 """What the adapters share: how a call reaches an operator, and its gradients and batches."""
 
 import numbers
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,14 @@ from numpy.typing import NDArray
 from .._carriers import unmasked
 from .._convert import BFLOAT16, as_array, widened
 from .._operators import OPERATORS, Operator, Options, Spec
+from .._operators.formula import Formula
 from .._operators.operator import wanted
-from .._per_row import fresh_seed, seed_bits
+from .._per_row import fresh_seed, is_fresh, seed_bits
+
+
+def _refuse(_: Any, options: Options, *__: Any) -> NoReturn:
+    raise ValueError(options["refusal"])
+
 
 # Gives a copy of `result` that seems to depend on `source`. Its backward pass raises the option `refusal`.
 _NO_GRADIENT = Operator(
@@ -22,6 +29,7 @@ _NO_GRADIENT = Operator(
     None,
     lambda _, operands, options: (operands, options),
     variables=1,
+    formula=Formula(_refuse),
     wrapper=lambda _, source, result, refusal: [result.copy()],
 )
 
@@ -65,7 +73,17 @@ class Library(ABC):
         """An integer or an array of them, for what a user gave."""
         if seed is None:
             return self.global_seed()
+        if is_fresh(seed):
+            self.refuse_freezing()
         return seed if self.owns(seed) else seed_bits(seed)
+
+    def is_tracing(self) -> bool:
+        """Whether the caller's Python runs only this once, to be recorded as a program."""
+        return False
+
+    def refuse_freezing(self) -> None:
+        if self.is_tracing():
+            raise frozen_seed()
 
     def global_seed(self) -> int:
         return fresh_seed()
@@ -220,7 +238,7 @@ class Library(ABC):
     ) -> list[Any]:
         """One for each operand that `needs` it, in that operand's type."""
         if operator is _NO_GRADIENT:
-            raise ValueError(options["refusal"])
+            _refuse(None, options)
         self.require_gradients(operator, operands, needs)
         assert operator.backward
         options = options | {"wanted": sum(need << index for index, need in enumerate(needs))}
@@ -232,7 +250,9 @@ class Library(ABC):
 
     def require_gradients(self, operator: Operator, operands: Sequence[Any], needs: Sequence[bool]) -> None:
         if operator.forward:
-            raise NotImplementedError(f"tercet has second derivatives in PyTorch, but not in {self.name}")
+            raise NotImplementedError(
+                f"tercet has second derivatives and forward mode in PyTorch and JAX, but not in {self.name}"
+            )
         for index, (argument, spec) in enumerate(
             zip(operator.operands, map(self.spec, operands), strict=True)
         ):
@@ -294,6 +314,18 @@ class Batching(Library):
         return [result.reshape((size, *spec.shape)) for result, spec in results]
 
 
+def version_of(module: Any) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", module.__version__)[:2]))
+
+
+def require_version(module: Any, oldest: tuple[int, int]) -> None:
+    """A build from source may call itself 0.0."""
+    if (0, 0) < version_of(module) < oldest:
+        raise ImportError(
+            f"tercet needs {module.__name__} {oldest[0]}.{oldest[1]} or later, not {module.__version__}"
+        )
+
+
 class Capsule:
     """Hands NumPy a DLPack capsule, which costs a tenth of what a library's own `__dlpack__` does."""
 
@@ -320,6 +352,13 @@ def not_constant(argument: str) -> TypeError:
 
 def not_traceable(argument: str) -> ValueError:
     return ValueError(f"{argument} can't be compiled, traced or batched; make this call outside")
+
+
+def frozen_seed() -> ValueError:
+    return ValueError(
+        "this seed would be drawn only once, while the function is traced, and every call would repeat it; "
+        "pass seeds in as an array, or make this call outside"
+    )
 
 
 def sparse(argument: str) -> TypeError:

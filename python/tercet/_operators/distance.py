@@ -1,17 +1,16 @@
 """The distance operators. All take the same operands, and searches two masks too. `y` may be None."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from .. import _native
-from .operator import Operator, Options, Part, Shape, Spec, Stacking, broadcast, float_type, padded, require
+from .formula import Formula, Functions
+from .operator import Operator, Options, Shape, Spec, Stacking, broadcast, float_type, padded, require
 
 _OPERANDS = ("x", "y", "w", "V", "VI", "boxsize")
 _MASKS = ("x_mask", "y_mask")
-# The most differences that a higher derivative holds at a time.
-_MAX_PART_VALUES = 1 << 21
 
 
 def _prepare(_: Any, operands: Sequence[Any], options: Options) -> tuple[Sequence[Any], Options]:
@@ -80,76 +79,75 @@ def _stack_paired(specs: Sequence[Any], options: Options) -> Stacking:
     return ([None] * len(specs), options) if is_estimated else _stack(specs, options)
 
 
-def _parts(form: str, xp: Any, operands: Sequence[Any], found: Any, options: Options) -> Iterator[Part]:
-    """Each part has some rows of x."""
+def _entries(form: str, xp: Functions, options: Options, operands: Sequence[Any], found: Any, places: Any) -> Any:
     x, y = operands[0], operands[0] if operands[1] is None else operands[1]
-    rows, leading = x.shape[-2], broadcast(x.shape[:-2], y.shape[:-2])
-    partners = found.shape[-1] if form == "nearest" else y.shape[-2]
-    step = max(1, _MAX_PART_VALUES // max(1, math.prod(leading) * partners * x.shape[-1]))
+    if form == "paired":
+        x, y = x[..., None, :], y[..., None, :]
+    rows, partners = x.shape[-2], found.shape[-1] if form == "nearest" else y.shape[-2]
+    count = max(1, rows * (rows - 1) // 2 if form == "pdist" else rows * partners)
+    item, place = places // count, places % count
+    if form == "pdist":
+        numbers = xp.arange(rows)
+        starts = numbers * (2 * rows - 1 - numbers) // 2
+        own = xp.searchsorted(starts, place + 1) - 1
+        other = place - starts[own] + own + 1
+    else:
+        own, other = place // max(1, partners), place % max(1, partners)
 
-    def part(start: int, stop: int, operands: Sequence[Any], upstream: Any) -> Any:
-        x, y = operands[0], operands[0] if operands[1] is None else operands[1]
-        if form == "pdist":
-            own, other = xp.triu_indices(stop - start, rows, start + 1, device=x.device)
-            first = start * (2 * rows - start - 1) // 2
-            a, b, upstream = x[..., own + start, :], x[..., other, :], upstream[..., first : first + len(own)]
-        else:
-            a, b, upstream = x[..., start:stop, None, :], y[..., None, :, :], upstream[..., start:stop, :]
-        if form == "nearest":
-            indices = found[..., start:stop, :]
-            rows_found = indices.clamp(min=0).flatten(-2)[..., None]
-            b = xp.take_along_dim(y.expand(*leading, *y.shape[-2:]), rows_found, -2)
-            b = b.unflatten(-2, (stop - start, partners))
-            # No derivative of any order passes these for an empty slot, NaN or not.
-            a, b = (xp.where(indices[..., None] < 0, 0, side) for side in (a, b))
-            upstream = xp.where(indices < 0, 0, upstream)
-        return (_between(xp, a, b, operands, options) * upstream).sum()
+    def rows_of(side: Any, numbers: Any) -> Any:
+        *leading, length, width = side.shape
+        items = xp.arange(math.prod(leading)).reshape((1, *leading))
+        items = xp.broadcast_to(items, (1, *broadcast(tuple(x.shape[:-2]), tuple(y.shape[:-2]))))
+        matrix = side.reshape((math.prod(leading) * length, width))
+        return xp.double(xp.take_rows(matrix, items.reshape((-1,))[item] * length + numbers))
 
-    return (partial(part, start, min(rows, start + step)) for start in range(0, max(rows, 1), step))
-
-
-def _paired_parts(xp: Any, operands: Sequence[Any], found: Any, options: Options) -> Iterator[Part]:
-    """Each part has some of the result's longest axis."""
-    shape = (1, *found.shape)
-    length = max(shape)
-    axis = shape.index(length)
-    step = max(1, _MAX_PART_VALUES * length // max(1, math.prod(shape) * operands[0].shape[-1]))
-
-    def part(start: int, count: int, operands: Sequence[Any], upstream: Any) -> Any:
-        a, b = (side.expand(*shape, side.shape[-1]).narrow(axis, start, count) for side in operands[:2])
-        return (_between(xp, a, b, operands, options) * upstream[None].narrow(axis, start, count)).sum()
-
-    return (partial(part, start, min(step, length - start)) for start in range(0, length, step))
+    if form != "nearest":
+        return _between(xp, rows_of(x, own), rows_of(y, other), operands, options)
+    # No derivative of any order passes these for an empty slot, NaN or not.
+    other = found.reshape((-1,))[places]
+    sides = rows_of(x, own), rows_of(y, xp.clip(other, 0, None))
+    a, b = (xp.where(other[:, None] < 0, 0.0, side) for side in sides)
+    return xp.where(other < 0, 0.0, _between(xp, a, b, operands, options))
 
 
-def _between(xp: Any, a: Any, b: Any, operands: Sequence[Any], options: Options) -> Any:
+def _between(xp: Functions, a: Any, b: Any, operands: Sequence[Any], options: Options) -> Any:
+    """The distance from each row of `a` to the same row of `b`."""
     metric = _native.Metric(options["metric"])
     if metric.formula is None:
         raise ValueError(f"metric {metric.name} has no gradient")
     p: float = metric.order or options["p"]
-    a, b, w, box = (value if value is None else value.double() for value in (a, b, operands[2], operands[5]))
-    if w is None:
-        w = a.new_ones(a.shape[-1])
+    w, box = (value if value is None else xp.double(value) for value in (operands[2], operands[5]))
+
+    def total(terms: Any) -> Any:
+        return (terms if w is None else w * terms).sum(-1)
+
     if metric.formula == "dot":
-        return (a * b).sum(-1)
+        return total(a * b)
     if metric.formula == "correlation":
-        a, b = (side - (w * side).sum(-1, keepdim=True) / w.sum() for side in (a, b))
+        a, b = (side - total(side)[:, None] / (side.shape[-1] if w is None else w.sum()) for side in (a, b))
     if metric.formula in ("cosine", "correlation"):
-        a, b = (side / (w * side * side).sum(-1, keepdim=True).sqrt() for side in (a, b))
-        return 1 - (w * a * b).sum(-1)
+        a, b = (side / xp.sqrt(total(side * side))[:, None] for side in (a, b))
+        return total((a - b) * (a - b)) / 2
     diffs = a - b
     if box is not None:
-        diffs = diffs - xp.where(box.isinf(), 0, (diffs / box).round() * box).detach()
-    diffs = diffs * (w != 0)
-    if metric.formula == "squares" or p == 0 or diffs.shape[-1] == 0:
-        return (w * diffs * diffs).sum(-1) * (p != 0)
-    largest = diffs.abs().amax(-1, keepdim=True)
-    if p == math.inf:
-        return largest[..., 0]
+        diffs = diffs - xp.constant(xp.where(xp.isinf(box), 0.0, xp.round(diffs / box) * box))
+    if w is not None:
+        diffs = xp.where(w == 0, 0.0, diffs)
+    if metric.formula == "squares" or diffs.shape[-1] == 0:
+        return total(diffs * diffs)
+    if p in (0, math.inf):
+        sizes = xp.where(diffs == 0, 0.0, xp.abs(diffs))
+        result = xp.amax(sizes, -1) if p else total(xp.sign(sizes))
+        return result + xp.constant(xp.where(xp.isnan(diffs), diffs, 0.0).sum(-1))
     # Powers are taken only where they are smooth, since a masked NaN would still spread.
-    ratios = diffs / xp.where(largest == 0, 1, largest).detach()
-    powers = ratios * ratios if p == 2 else xp.where(ratios == 0, 1, ratios.abs()) ** p * (ratios != 0)
-    return xp.where(largest[..., 0] == 0, 1, (w * powers).sum(-1)) ** (1 / p) * largest[..., 0].detach()
+    largest = xp.constant(xp.amax(xp.abs(diffs), -1))
+    ratios = diffs / xp.where(largest == 0, 1.0, xp.where(xp.isinf(largest), 1.0, largest))[:, None]
+    if p == 2:
+        powers = ratios * ratios
+    else:
+        powers = xp.where(ratios == 0, 0.0, xp.where(ratios == 0, 1.0, xp.abs(ratios)) ** p)
+    sums = total(powers)
+    return xp.where(sums == 0, 1.0, sums) ** (1 / p) * largest
 
 
 def _operator(name: str, options: dict[str, type], results: Any, **own: Any) -> Operator:
@@ -158,7 +156,7 @@ def _operator(name: str, options: dict[str, type], results: Any, **own: Any) -> 
         "prepare": _prepare,
         "stack": _stack,
         "keeps": 0,
-        "parts": partial(_parts, name),
+        "formula": Formula(partial(_entries, name), is_by_rows=True),
     }
     options = {"p": float, "metric": str, "single": bool} | options
     operator = Operator(name, options=options, results=results, promotes=2, variables=2, **usual | own)
@@ -168,14 +166,15 @@ def _operator(name: str, options: dict[str, type], results: Any, **own: Any) -> 
 OPERATORS = (
     _operator("cdist", {"compute_mode": str}, _cdist_results),
     _operator("pdist", {}, _pdist_results),
-    _operator("paired", {}, _paired_results, stack=_stack_paired, parts=_paired_parts),
+    _operator("paired", {}, _paired_results, stack=_stack_paired),
     _operator(
         "nearest",
         {"k": int, "largest": bool, "has_radius": bool, "radius": float},
         _nearest_results,
         operands=_OPERANDS + _MASKS,
         prepare=_prepare_nearest,
+        outputs=2,
         keeps=1,
     ),
-    _operator("within", {"radius": float}, None, operands=_OPERANDS + _MASKS),
+    _operator("within", {"radius": float}, None, operands=_OPERANDS + _MASKS, outputs=3),
 )

@@ -1,12 +1,12 @@
 """The one operator behind the four rules."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 from .. import _timeseries
 from .._carriers import split_mask
-from .operator import Operator, Options, Part, Spec, Stacking, broadcast, float_type, padded, require
+from .formula import Formula, Functions
+from .operator import Operator, Options, Spec, Stacking, broadcast, float_type, padded, require
 
 
 def _prepare(library: Any, operands: Sequence[Any], options: Options) -> tuple[Sequence[Any], Options]:
@@ -46,13 +46,13 @@ def _results(specs: Sequence[Any], options: Options) -> list[Spec]:
 
     def panels(shape: tuple[int, ...]) -> tuple[int, ...]:
         require(len(shape) >= -axis)
-        return tuple(n - 1 if at == axis and n > 0 else n for at, n in enumerate(shape, -len(shape)))
+        return tuple(n - 1 if at == axis and n >= 1 else n for at, n in enumerate(shape, -len(shape)))
 
     require(not x or len(x.shape) != 1 or x.shape[0] == y.shape[axis])
     shape = list(broadcast(panels(y.shape), panels(_beside_y(x.shape, axis)) if x else ()))
     if not options["rule"].startswith("cumulative"):
         del shape[axis]
-    elif initial and y.shape[axis] > 0:
+    elif initial and y.shape[axis] >= 1:
         shape[axis] += 1
     return [Spec(tuple(shape), float_type(options, any("complex" in spec.dtype for spec in specs if spec)))]
 
@@ -64,46 +64,45 @@ def _stack(specs: Sequence[Any], options: Options) -> Stacking:
     return [padded(y, ndim), x and padded(x, ndim), None, None, None], options | {"dim": axis}
 
 
-def _parts(xp: Any, _: Sequence[Any], __: None, options: Options) -> Iterator[Part]:
-    yield partial(_weighted_sum, xp, options)
-
-
-def _weighted_sum(xp: Any, options: Options, operands: Sequence[Any], upstream: Any) -> Any:
-    y, x, dx, mask, _ = operands
+def _entries(xp: Functions, options: Options, operands: Sequence[Any], _: None, places: Any) -> Any:
+    y, x, dx, mask, initial = operands
     axis = _axis(y.shape, options)
-    y = y.movedim(axis, -1)
-    mask = mask if mask is None else mask.reshape(_beside_y(mask.shape, axis)).movedim(axis, -1)
+
+    def along_last(array: Any) -> Any:
+        return xp.moveaxis(array.reshape(_beside_y(tuple(array.shape), axis)), axis, -1)
+
+    def from_zero(values: Any) -> Any:
+        return xp.concatenate([xp.zeros_like(values.sum(-1))[..., None], values.cumsum(-1)], -1)
+
+    y = xp.double(along_last(y))
     if x is None:
-        steps = y.new_ones(max(y.shape[-1] - 1, 0), dtype=xp.float64) * (1 if dx is None else dx.double())
+        steps = xp.double(xp.ones_like(xp.arange(y.shape[-1])[1:])) * (1 if dx is None else xp.double(dx))
     else:
-        x = x.reshape(_beside_y(x.shape, axis)).movedim(axis, -1)
-        steps = (x.double() if x.is_floating_point() else x.long()).diff().double()
-    y, steps = y.double(), steps * options["tick"] / options["unit"]
-    is_present = ~y.isnan() if options["missing"] != "propagate" else xp.ones_like(y, dtype=xp.bool)
-    is_present = is_present if mask is None else is_present & ~mask
-    y = xp.where(is_present, y, 0)
-    heights = xp.where(is_present[..., :-1] & is_present[..., 1:], y[..., :-1] + y[..., 1:], 0) / 2
-    areas = heights * steps
+        x = xp.exact(along_last(x))
+        steps = xp.double(x[..., 1:] - x[..., :-1])
+    steps = steps * options["tick"] / options["unit"]
+    is_present = ~xp.isnan(xp.zeros_like(y) if options["missing"] == "propagate" else y)
+    is_present = is_present if mask is None else is_present & (along_last(mask) == 0)
+    y = xp.where(is_present, y, 0.0)
+    areas = xp.where(is_present[..., :-1] & is_present[..., 1:], y[..., :-1] + y[..., 1:], 0.0) / 2 * steps
+    steps, panels = xp.broadcast_to(steps, areas.shape), areas.shape[-1]
     if options["missing"] == "bridge" and y.shape[-1] > 2:
-        places = xp.arange(y.shape[-1], device=y.device)
-        ends = xp.cat([areas.new_zeros(*areas.shape[:-1], 1), steps.expand(areas.shape).cumsum(-1)], -1)
-        last = xp.where(is_present, places, -1).cummax(-1).values[..., :-1].expand(areas.shape)
-        start, height = (v.expand(ends.shape).gather(-1, last.clamp(0)) for v in (ends, y))
+        ends = from_zero(steps)
+        last = xp.running_max(xp.where(is_present, xp.arange(y.shape[-1]), -1))[..., :-1]
+        before = xp.broadcast_to(xp.clip(last, 0, None), areas.shape)
+        start, height = (xp.take_along_axis(xp.broadcast_to(v, ends.shape), before, -1) for v in (ends, y))
         is_bridged = is_present[..., 1:] & ~is_present[..., :-1] & (last >= 0)
-        areas = areas + is_bridged * (height + y[..., 1:]) / 2 * (ends[..., 1:] - start)
-    if options["rule"].endswith("simpson") and min(areas.shape[-1], y.shape[-1] - 1) > 1:
-        first = (xp.arange(areas.shape[-1], device=y.device) // 2 * 2).clamp(max=areas.shape[-1] - 2)
-        steps = steps.expand(areas.shape)
-        slopes = y.diff() / xp.where(steps == 0, 1, steps)
+        areas = areas + xp.double(is_bridged) * (height + y[..., 1:]) / 2 * (ends[..., 1:] - start)
+    if options["rule"].endswith("simpson") and min(panels, y.shape[-1] - 1) > 1:
+        first = xp.clip(xp.arange(panels) // 2 * 2, 0, panels - 2)
+        slopes = (y[..., 1:] - y[..., :-1]) / xp.where(steps == 0, 1.0, steps)
         pairs = steps[..., first] + steps[..., first + 1]
-        areas = (
-            areas
-            - (slopes[..., first + 1] - slopes[..., first]) / xp.where(pairs == 0, 1, pairs) * steps**3 / 6
-        )
+        bends = (slopes[..., first + 1] - slopes[..., first]) / xp.where(pairs == 0, 1.0, pairs)
+        areas = areas - bends * steps**3 / 6
     if not options["rule"].startswith("cumulative"):
-        return (areas.sum(-1) * upstream).sum()
-    upstream = upstream.movedim(axis, -1)
-    return (areas.cumsum(-1) * upstream[..., upstream.shape[-1] - areas.shape[-1] :]).sum()
+        return areas.sum(-1).reshape((-1,))[places]
+    running = areas.cumsum(-1) if initial is None else from_zero(areas) + xp.double(initial)
+    return xp.moveaxis(running, -1, axis).reshape((-1,))[places]
 
 
 OPERATORS = (
@@ -116,7 +115,7 @@ OPERATORS = (
         promotes=2,
         stack=_stack,
         variables=3,
-        parts=_parts,
+        formula=Formula(_entries),
         may_wait=True,
     ).with_backward(),
 )

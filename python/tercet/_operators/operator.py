@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _convert, _native
+from .formula import Formula
 
 Shape = tuple[int, ...]
 Options = dict[str, Any]
 Stacking = tuple[Sequence[Shape | None], Options]
-# A share of the sum of a result times its upstream gradient, as a function of the operands and that gradient.
-Part = Callable[[Sequence[Any], Any], Any]
 
 
 class Spec(NamedTuple):
@@ -23,6 +22,31 @@ class Spec(NamedTuple):
 
     shape: Shape
     dtype: str
+
+
+class _Unknown:
+    """A length that a graph learns only when it runs. `==`, `<=` and `>=` say whether they may hold."""
+
+    def _may_hold(self, _: object) -> bool:
+        return True
+
+    def _unknown(self, _: object) -> _Unknown:
+        return self
+
+    __eq__ = __le__ = __ge__ = _may_hold
+    __add__ = __sub__ = __mul__ = __floordiv__ = _unknown
+
+    def __gt__(self, _: object) -> bool:
+        return False
+
+    def __int__(self) -> int:
+        return 1
+
+    def __repr__(self) -> str:
+        return "None"
+
+
+UNKNOWN: Any = _Unknown()
 
 
 class ShapeMismatch(Exception):
@@ -38,7 +62,7 @@ def broadcast(a: Shape, b: Shape) -> Shape:
     """Unlike NumPy's, it takes symbolic lengths."""
     pairs = list(zip(padded(a, len(b)), padded(b, len(a)), strict=True))
     require(all(first == second or first == 1 or second == 1 for first, second in pairs))
-    return tuple(second if first == 1 else first for first, second in pairs)
+    return tuple(second if first == 1 and (first is not UNKNOWN or second != 1) else first for first, second in pairs)
 
 
 def padded(shape: Shape, ndim: int) -> Shape:
@@ -55,6 +79,8 @@ class Operator:
     results: Callable[[Sequence[Any], Options], list[Spec]] | None
     # Turns the public arguments into operands and options. It first takes the library's adapter, or None.
     prepare: Callable[[Any, Sequence[Any], Options], tuple[Sequence[Any], Options]]
+    # How many results it has. A backward pass has at most so many.
+    outputs: int = 1
     # The first so many operands decide the option `single`, whether results have 32-bit floats.
     promotes: int = 0
     # The batching rule: the shape that each operand must have behind a new first axis, or None if it can't.
@@ -64,8 +90,8 @@ class Operator:
     # The result that the backward pass reads.
     keeps: int | None = None
     backward: Operator | None = None
-    # The same arithmetic in an array library's own functions, from which it can take higher derivatives.
-    parts: Callable[[Any, Sequence[Any], Any, Options], Iterator[Part]] | None = None
+    # For forward mode and higher derivatives.
+    formula: Formula | None = None
     # Whether it may wait for a GPU, to report bad values.
     may_wait: bool = False
     # For a backward pass.
@@ -104,7 +130,7 @@ class Operator:
         operands, options = (*self.operands, "kept", "upstream"), self.options | {"wanted": int}
         name = f"{self.name}_backward"
         backward = Operator(
-            name, operands, options, results, self.prepare, stack=stack, may_wait=self.may_wait, forward=self
+            name, operands, options, results, self.prepare, self.variables, stack=stack, may_wait=self.may_wait, forward=self
         )
         object.__setattr__(self, "backward", backward)
         return self

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._convert import as_array
 from .._native import DeviceArray
-from .._per_row import integers, reals, seed_bits
+from .._per_row import integers, is_fresh, reals, seed_bits
 from .operator import Operator, Options, Spec, require
 
 _ARRAYS = (np.ndarray, DeviceArray)
@@ -80,8 +80,14 @@ def _sample_logits(native: Any, logits: Any, *operands: Any, queue: Any = None) 
     return native(logits, *flat, operands[-1], queue=queue)
 
 
-def _global_seed(library: Any, operands: Sequence[Any]) -> Any:
-    seed = library.seed(None, operands)
+def _row_seeds(library: Any, seed: Any, operands: Sequence[Any]) -> Any:
+    """Draws those of a list that are fresh."""
+    if isinstance(seed, list | tuple):
+        return [_row_seeds(library, item, operands) for item in seed]
+    if not is_fresh(seed):
+        return seed
+    seed = library.seed(seed, operands)
+    library.refuse_freezing()
     return seed.item() if library.owns(seed) else seed
 
 
@@ -90,9 +96,9 @@ def _prepare_logits(library: Any, operands: Sequence[Any], options: Options) -> 
         return operands, options
     logits, *per_row, seed, step, first_row = operands
     logits = logits if library.owns(logits) else as_array(logits, "logits")[0]
-    rows = tuple(logits.shape[:-1])
+    rows = (library.spec(logits) if library.owns(logits) else logits).shape[:-1]
     if isinstance(seed, list | tuple):
-        seed = [_global_seed(library, operands) if item is None else item for item in seed]
+        seed = _row_seeds(library, seed, operands)
     elif not isinstance(seed, np.ndarray):
         seed = library.seed(seed, operands, rows)
     checked = [

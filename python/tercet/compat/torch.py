@@ -8,8 +8,12 @@ from torch import Tensor
 import tercet
 
 from .._distance import ComputeMode
+from .._frameworks import library_named
 
 __all__ = ["cdist", "cumulative_trapezoid", "multinomial", "pdist", "trapezoid"]
+
+# This registers `torch.ops.tercet`, without which a saved program can't load.
+library_named("torch")
 
 
 def cdist(

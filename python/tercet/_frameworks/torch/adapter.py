@@ -1,6 +1,6 @@
 """PyTorch: reads its tensors, and sends each call directly or through a custom operator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
-from .._convert import BFLOAT16
-from .._operators import OPERATORS, Operator, Options
-from .._per_row import torch_bits
-from .gpu import WithGpu
-from .library import Batching, Capsule, not_traceable, on_another_device, sparse
-from .torch_derivatives import NoGradient
-from .torch_operators import eager_function, empty, register
+from ..._convert import BFLOAT16
+from ..._operators import OPERATORS, Operator, Options
+from ..._operators.operator import wanted
+from ..._per_row import torch_bits
+from ..gpu import WithGpu
+from ..library import Batching, Capsule, not_traceable, on_another_device, sparse
+from .derivatives import NoGradient
+from .operators import Operation, empty
 
 _NAMES = {
     dtype: str(dtype).removeprefix("torch.") for dtype in vars(torch).values() if type(dtype) is torch.dtype
@@ -27,6 +28,7 @@ _READ_IN_PLACE = {
     if (name in np.sctypeDict or name == "bfloat16") and dtype.itemsize > ("float" in name)
 }
 _PLAIN = (Tensor, torch.nn.Parameter)
+_functorch = torch._C._functorch
 _FLOATS = (torch.float32, torch.float64)
 
 
@@ -35,13 +37,17 @@ def _is_transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
-def _is_watched() -> bool:
-    """Whether a mode, a transformation or a tracer sees every operation."""
-    return bool(torch._C._len_torch_dispatch_stack() or _is_transformed() or torch._C._is_tracing())
-
-
 def _has_values(tensor: Tensor) -> bool:
-    return type(tensor) in _PLAIN and not tensor.is_meta
+    return type(tensor) in _PLAIN and not tensor.is_meta and not _functorch.is_legacy_batchedtensor(tensor)
+
+
+def _has_own_dispatch(tensor: Tensor) -> bool:
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def _without_subclass(value: Any) -> Any:
+    is_subclass = isinstance(value, Tensor) and type(value) not in _PLAIN and not _has_own_dispatch(value)
+    return value.as_subclass(Tensor) if is_subclass else value
 
 
 class Torch(Batching, WithGpu):
@@ -156,6 +162,17 @@ class Torch(Batching, WithGpu):
         bits = torch_bits(torch, seed)
         return bits.to(torch.uint64) if self.is_recorded(None, (bits,)) else int(bits.item()) % 2**64
 
+    def is_watched(self) -> bool:
+        """Whether a mode, a transformation or a tracer sees every operation."""
+        return bool(torch._C._len_torch_dispatch_stack() or _is_transformed() or torch._C._is_tracing())
+
+    def is_tracing(self) -> bool:
+        """Dynamo isn't: it runs outside its graph what the graph can't hold."""
+        modes = torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE
+        return not torch.compiler.is_dynamo_compiling() and (
+            torch._C._is_tracing() or any(torch._C._get_dispatch_mode(mode) for mode in modes)
+        )
+
     def is_recorded(self, operator: Operator | None, operands: Sequence[Any]) -> bool:
         follows_gradients = (operator is None or operator.variables > 0) and torch.is_grad_enabled()
         for value in operands:
@@ -166,27 +183,27 @@ class Torch(Batching, WithGpu):
                     return True
             elif self.owns(value):
                 return True
-        return _is_watched()
+        return torch.compiler.is_dynamo_compiling() or self.is_watched()
 
     def call(self, name: str, operands: Sequence[Any], options: Options, out: Any) -> Sequence[Any]:
-        if torch.compiler.is_dynamo_compiling() and not _fits_a_graph(
-            OPERATORS[name], operands, options, out
-        ):
-            return _call_outside(name, operands, options, out)
-        return _call(name, operands, options, out)
-
-    @torch.compiler.disable(reason="a graph can't hold tercet's Index")
-    def call_outside(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-        return super().call_outside(name, function, arguments)
+        operator = OPERATORS[name]
+        if out is not None or operator.results is None:
+            # These never reach the dispatcher, where a subclass could have its say.
+            plain = [*map(_without_subclass, operands)]
+            results = super().call(name, plain, options, _without_subclass(out))
+            return results if out is None else [out]
+        views = _plain_views(operands) if operator.promotes and not self.is_watched() else None
+        if views is None:
+            return super().call(name, operands, options, None)
+        views, options = operator.prepare(None, views, options)
+        return [self.from_numpy(np.asarray(result)) for result in operator.run(*views, **options)]
 
     def values(self, array: Tensor, argument: str) -> NDArray[Any]:
-        functorch = torch._C._functorch
         if not isinstance(array, Tensor) or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
             raise not_traceable(argument)
-        while functorch.is_gradtrackingtensor(array):
-            array = functorch.get_unwrapped(array)
-        has_own_dispatch = type(array).__torch_dispatch__ is not Tensor.__torch_dispatch__
-        if has_own_dispatch or functorch.is_functorch_wrapped_tensor(array):
+        while _functorch.is_gradtrackingtensor(array):
+            array = _functorch.get_unwrapped(array)
+        if _has_own_dispatch(array) or _functorch.is_functorch_wrapped_tensor(array):
             raise not_traceable(argument)
         with torch._C._DisableFuncTorch():
             return self.to_numpy(array, argument)
@@ -203,16 +220,14 @@ class Torch(Batching, WithGpu):
             )
         arguments = (*operands, *(options[name] for name in operator.options))
         tensors = [value for value in operands if value is not None]
-        if (
-            operator not in _EAGER
-            or torch.compiler.is_compiling()
-            or _is_watched()
-            or not all(map(_has_values, tensors))
-        ):
-            return (_FUNCTIONS if _is_transformed() else _OPERATIONS)[operator](*arguments)
-        if torch.is_grad_enabled() and any(value.requires_grad for value in tensors):
-            return _EAGER[operator](*arguments)
-        return self.run(operator, operands, options)
+        operation = _OPERATIONS[operator]
+        if not operation.is_differentiable or self.is_watched() or not all(map(_has_values, tensors)):
+            results = operation.dispatched(*arguments)
+        elif torch.is_grad_enabled() and any(value.requires_grad for value in tensors):
+            results = operation.recorded(*arguments)
+        else:
+            return self.run(operator, operands, options)
+        return [results[index] for index in wanted(options)] if operator.forward else results
 
     def each(
         self,
@@ -240,42 +255,9 @@ class Torch(Batching, WithGpu):
         return [*map(torch.stack, zip(*(self.apply(operator, item, options) for item in items), strict=True))]
 
 
-LIBRARY = Torch()
-
-
-@torch.compiler.allow_in_graph
-def _call(name: str, operands: Sequence[Any], options: Options, out: Any) -> Sequence[Any]:
-    """Dynamo doesn't look inside. The compiler's next stage records the operations that come of it."""
-    operator = OPERATORS[name]
-    views = _plain_views(operands) if out is None and operator.promotes else None
-    if views is None:
-        return tuple(Batching.call(LIBRARY, name, operands, options, out))
-    views, options = operator.prepare(None, views, options)
-    return [LIBRARY.from_numpy(np.asarray(result)) for result in operator.run(*views, **options)]
-
-
-@torch.compiler.disable(
-    reason="a graph can't hold tercet's within, out=, a generator or an array as an option"
-)
-def _call_outside(name: str, operands: Sequence[Any], options: Options, out: Any) -> Sequence[Any]:
-    return _call(name, operands, options, out)
-
-
-def _fits_a_graph(operator: Operator, operands: Sequence[Any], options: Options, out: Any) -> bool:
-    """A seed of None for a single row would be drawn only once."""
-    if out is not None or operator.results is None:
-        return False
-    if "seed" in operator.operands:
-        seed = operands[operator.operands.index("seed")]
-        seeds = seed if isinstance(seed, list | tuple) else () if seed is None else (seed,)
-        if not all(isinstance(value, int | Tensor | np.ndarray | np.integer) for value in seeds):
-            return False
-    return not any(isinstance(value, Tensor | np.ndarray | np.generic) for value in options.values())
-
-
 def _plain_views(operands: Sequence[Any]) -> Sequence[Any] | None:
     """The commonest call, on float tensors that nothing records, can go NumPy's shorter way."""
-    if type(operands[0]) is not Tensor or _is_watched():
+    if type(operands[0]) is not Tensor:
         return None
     views = []
     for value in operands:
@@ -296,9 +278,5 @@ def _plain_views(operands: Sequence[Any]) -> Sequence[Any] | None:
     return views
 
 
-_OPERATIONS, _FUNCTIONS, _EAGER = {}, {}, {}
-for _operator in OPERATORS.values():
-    if _operator.results:
-        _OPERATIONS[_operator], _FUNCTIONS[_operator] = register(LIBRARY, _operator)
-    if _operator.forward or _operator.backward:
-        _EAGER[_operator] = eager_function(LIBRARY, _operator)
+TORCH = Torch()
+_OPERATIONS = {operator: Operation(TORCH, operator) for operator in OPERATORS.values() if operator.results}

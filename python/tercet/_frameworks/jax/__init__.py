@@ -1,54 +1,38 @@
 """JAX: each operator is a call through XLA's foreign function interface."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
 from numpy.typing import NDArray
 
-from .. import _native
-from .._convert import as_array
-from .._operators import Operator, Options
-from .library import Batching, not_traceable, on_another_device
+from ... import _native
+from ..._convert import as_array
+from ..._operators import Operator, Options
+from ..library import Batching, not_traceable, on_another_device
+from . import derivatives
+from .versions import reshard, vary, varying_axes
+from .words import Words
 
 jax.ffi.register_ffi_target("tercet", _native.xla_handler(), platform="cpu")
 
 _ATTRIBUTE_TYPES = {float: np.float64, int: np.int64, bool: np.bool_, str: str}
 
 
-@jax.tree_util.register_dataclass
-@dataclass
-class _Words:
-    """A 64-bit array, with a last axis of its 32-bit words, which JAX can't narrow."""
-
-    words: Any
-    dtype: np.dtype[Any] = field(metadata={"static": True})
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.words.shape[:-1])
-
-
 def _is_key(value: Any) -> bool:
     return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
-
-
-def _is_compiling() -> bool:
-    return isinstance(jax.lax.stop_gradient(0.0), jax.core.Tracer)
 
 
 class Jax(Batching):
     name = "jax"
 
     def owns(self, value: Any) -> bool:
-        return isinstance(value, jax.Array | _Words)
+        return isinstance(value, jax.Array | Words)
 
     def to_numpy(self, array: Any, argument: str) -> NDArray[Any]:
-        if isinstance(array, _Words):
+        if isinstance(array, Words):
             return np.ascontiguousarray(array.words).view(array.dtype)[..., 0]
         for device in array.devices():
             if device.platform != "cpu":
@@ -57,21 +41,9 @@ class Jax(Batching):
 
     def values(self, array: Any, argument: str) -> NDArray[Any]:
         array = jax.lax.stop_gradient(array) if self.is_recorded(None, [array]) else array
-        if self.is_recorded(None, [array]) or _is_compiling():
+        if self.is_recorded(None, [array]) or self.is_tracing():
             raise not_traceable(argument)
         return self.to_numpy(array, argument)
-
-    def refusing_gradient(self, result: Any, source: Any, refusal: str) -> Any:
-        def backward(_: None, upstream: Any) -> tuple[None, None]:
-            if isinstance(upstream, SymbolicZero):
-                return None, None
-            raise ValueError(refusal)
-
-        if not self.is_recorded(None, [source]):
-            return result
-        function = jax.custom_vjp(lambda result, _: result)
-        function.defvjp(lambda result, _: (result.value, None), backward, symbolic_zeros=True)
-        return function(result, source)
 
     def from_numpy(self, array: NDArray[Any], like: Any = None) -> Any:
         is_placed = isinstance(like, jax.Array) and like.committed and len(like.devices()) == 1
@@ -94,7 +66,7 @@ class Jax(Batching):
     def constant(self, value: Any, argument: str) -> Any:
         array = np.array(as_array(value, argument)[0], order="C")
         is_wide = array.itemsize == (16 if array.dtype.kind == "c" else 8)
-        return _Words(array[..., None].view(np.uint32), array.dtype) if is_wide else array
+        return Words(array[..., None].view(np.uint32), array.dtype) if is_wide else array
 
     def seed(self, seed: Any, operands: Sequence[Any], rows: tuple[int, ...] = ()) -> Any:
         if isinstance(seed, jax.Array) and seed.dtype == np.uint32 and seed.shape in ((2,), (*rows, 2)):
@@ -110,10 +82,10 @@ class Jax(Batching):
                 words = jax.vmap(lambda key: jax.random.bits(key, (2,), np.uint32))(seed.ravel()).reshape(
                     *seed.shape, 2
                 )
-            return _Words(words[..., ::-1], np.dtype(np.uint64))
+            return Words(words[..., ::-1], np.dtype(np.uint64))
         is_fresh = not self.owns(seed) and not hasattr(seed, "__index__")
         if is_fresh and (
-            _is_compiling()
+            self.is_tracing()
             or self.is_recorded(None, jax.lax.stop_gradient([v for v in operands if self.owns(v)]))
         ):
             raise ValueError(
@@ -122,45 +94,33 @@ class Jax(Batching):
             )
         return super().seed(seed, operands)
 
+    def is_tracing(self) -> bool:
+        return isinstance(jax.lax.stop_gradient(0.0), jax.core.Tracer)
+
     def is_recorded(self, operator: Operator | None, operands: Sequence[Any]) -> bool:
         return any(
-            isinstance(value.words if isinstance(value, _Words) else value, jax.core.Tracer)
+            isinstance(value.words if isinstance(value, Words) else value, jax.core.Tracer)
             for value in operands
         )
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
         if not self.is_recorded(operator, operands):
             return self.run(operator, operands, options)
-        operands = _varying_alike(operands)
-        if not (operator.forward or operator.backward):
-            return self._compute(operator, jax.lax.stop_gradient(list(operands)), options)
+        operands = _varying_alike(jax.tree.map(_replicated, list(operands)))
+        if not (operator.variables or operator.forward):
+            return self._compute(operator, jax.lax.stop_gradient(operands), options)
 
-        @jax.custom_vjp
+        @jax.custom_jvp
         def function(*operands: Any) -> Any:
             return self._compute(operator, operands, options)
 
-        def forward(*primals: Any) -> Any:
+        def jvp(primals: Any, directions: Any) -> Any:
             # `grad` hands a Python number on as it is.
-            operands = [
-                jnp.asarray(value) if isinstance(value, float | complex) else value
-                for value in jax.custom_derivatives.custom_vjp_primal_tree_values(primals)
-            ]
-            needs = tuple(getattr(primal, "perturbed", False) for primal in primals)
-            self.require_gradients(operator, operands, needs)
-            results = function(*operands)
-            return results, (
-                operands,
-                _Needs(needs),
-                None if operator.keeps is None else results[operator.keeps],
-            )
+            primals = [jnp.asarray(value) if isinstance(value, float | complex) else value for value in primals]
+            results = function(*primals)
+            return results, derivatives.tangents(self, operator, options, primals, directions, results)
 
-        def backward(saved: Any, upstream: Any) -> Any:
-            operands, needs, kept = saved
-            if isinstance(upstream[0], SymbolicZero):
-                return (None,) * len(operands)
-            return tuple(self.gradients(operator, operands, needs, kept, upstream[0], options))
-
-        function.defvjp(forward, backward, symbolic_zeros=True)
+        function.defjvp(jvp, symbolic_zeros=True)
         return function(*operands)
 
     def _compute(self, operator: Operator, operands: Sequence[Any], options: Options) -> list[Any]:
@@ -188,10 +148,10 @@ class Jax(Batching):
         given = {
             name: value for name, value in zip(operator.operands, operands, strict=True) if value is not None
         }
-        layout = "".join(value.dtype.kind if isinstance(value, _Words) else "." for value in given.values())
+        layout = "".join(value.dtype.kind if isinstance(value, Words) else "." for value in given.values())
         arrays = [
             value.words
-            if isinstance(value, _Words)
+            if isinstance(value, Words)
             else value
             if name in operator.row_masks
             else _readable(value)
@@ -219,9 +179,10 @@ class Jax(Batching):
         return jax.lax.map(one, {index: value for index, value in enumerate(operands) if are_batched[index]})
 
 
-@jax.tree_util.register_static
-class _Needs(tuple[bool, ...]):
-    pass
+def _replicated(array: Any) -> Any:
+    """The handler takes whole arrays. Where shardings are types, saying so also reshards the cotangent."""
+    sharding = jax.typeof(array).sharding
+    return reshard(array, jax.sharding.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec())) if any(sharding.spec) else array
 
 
 def _varying_alike(values: Sequence[Any], sources: Sequence[Any] = ()) -> list[Any]:
@@ -229,14 +190,8 @@ def _varying_alike(values: Sequence[Any], sources: Sequence[Any] = ()) -> list[A
     does. JAX goes by these marks to sum gradients over devices."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return list(values)
-
-    def axes(array: Any) -> Any:
-        return jax.typeof(array).manual_axis_type.varying
-
-    every = set().union(*map(axes, jax.tree.leaves((values, sources))))
-    return jax.tree.map(
-        lambda array: jax.lax.pcast(array, tuple(sorted(every - axes(array))), to="varying"), list(values)
-    )
+    every = set().union(*map(varying_axes, jax.tree.leaves((values, sources))))
+    return jax.tree.map(lambda array: vary(array, tuple(sorted(every - varying_axes(array)))), list(values))
 
 
 def _readable(array: Any) -> Any:
