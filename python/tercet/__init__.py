@@ -2,6 +2,7 @@
 
 from . import _native
 from ._distance import Nearest, Within, cdist, nearest, paired, pdist, within
+from ._frameworks.rewriters import leave_as_written as _leave_as_written
 from ._index import Index
 from ._integrate import cumulative_simpson, cumulative_trapezoid, simpson, trapezoid
 from ._logits import sample_logits
@@ -30,3 +31,5 @@ __all__ = [
     "within",
 ]
 __version__: str = _native.VERSION
+
+_leave_as_written(map(globals().__getitem__, __all__))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from . import _convert, _native
 from ._convert import BFLOAT16, as_array, widened
 from ._distance import Nearest, Within
-from ._frameworks import Array, ArrayLike, library_of, unwrapped
+from ._frameworks import Array, ArrayLike, library_of, untranslated, unwrapped
 from ._frameworks.library import Library
 from ._operators import OPERATORS
 from ._progress import Progress, reporting
@@ -260,6 +260,10 @@ class Index:
 
 def _with_values(function: Callable[..., Any], **arguments: Any) -> Any:
     """Calls `function` with the arguments' library, or None, and with NumPy's views of its arrays."""
+    return untranslated(_in_library, function, arguments)
+
+
+def _in_library(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     library = library_of(arguments.values())
     if library is None:
         return function(None, **arguments)

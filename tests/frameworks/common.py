@@ -65,13 +65,15 @@ def finite_differences(function, arrays, upstream):
         yield gradient
 
 
-class Common:
+class Framework:
     """Subclasses add `kind`, `array(values)`, `bfloat16(values)`, `seed(n)`, `gradients(loss, *arrays)`."""
 
     def values(self, result):
         assert isinstance(result, self.kind)
         return np.asarray(result)
 
+
+class Common:
     @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
     def test_results_are_numpys(self, rng, dtype):
         x, y = rng.random((7, 4)).astype(dtype), rng.random((4, 30)).astype(dtype)

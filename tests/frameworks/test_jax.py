@@ -1,23 +1,25 @@
+import calls
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from common import Common, each_differentiable
+from common import Common, Framework, finite_differences
+from modes import Compiled, each
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tercet
+from tercet._frameworks.jax.versions import enable_x64
 
 
 @pytest.fixture
 def x64():
-    with jax.enable_x64():
+    with enable_x64(True):
         yield
 
 
 @pytest.mark.usefixtures("x64")
-class TestJax(Common):
+class Jax(Framework):
     kind, array = jax.Array, staticmethod(jnp.asarray)
-    test_the_global_seed_repeats_a_run = None  # JAX has none
 
     def bfloat16(self, values):
         return jnp.array(values, jnp.bfloat16)
@@ -26,10 +28,80 @@ class TestJax(Common):
         return jax.grad(loss, range(len(arrays)))(*arrays)
 
 
-@each_differentiable
-def test_jit_and_vmap_give_each_items_gradients(call):
-    function, first, *rest = call
-    gradients = jax.value_and_grad(lambda *a: jnp.sin(function(*a)).sum(), range(len(call) - 1))
+class TestEager(Jax, Common):
+    test_the_global_seed_repeats_a_run = None  # JAX has none
+
+
+class TestJit(Jax, Compiled):
+    compile = staticmethod(jax.jit)
+    test_every_draw_is_fresh_and_follows_the_global_seed = None
+
+
+@pytest.mark.usefixtures("x64")
+@each(calls.WITH_GRADIENTS)
+def test_forward_mode_and_higher_orders(rng, function):
+    point, direction = (calls.X, calls.Y), tuple(rng.normal(size=(2, *calls.X.shape)))
+
+    def loss(x, y):
+        return jnp.sin(function(x, y)).sum()
+
+    def slope(x, y):
+        return jax.jvp(loss, (x, y), direction)[1]
+
+    def along(gradients):
+        return sum((gradient * step).sum() for gradient, step in zip(gradients, direction, strict=True))
+
+    gradients = jax.jit(jax.grad(loss, (0, 1)))
+    got, over_forward, over_reverse = jax.jit(
+        lambda *point: (*jax.value_and_grad(slope, (0, 1))(*point), jax.jvp(gradients, point, direction)[1])
+    )(*point)
+    assert_allclose(got, along(gradients(*point)), 1e-10)
+    differences = finite_differences(lambda *a: along(map(np.asarray, gradients(*a))), point, 1)
+    for first, second, want in zip(over_forward, over_reverse, differences, strict=True):
+        assert_allclose([first, second], [want, want], 1e-5, 1e-5)
+
+
+def test_derivatives_subtract_in_float64_without_x64():
+    x, y = jnp.array([[10_000.0, 10_000]]), np.array([[10_003.0, 10_004]], "f4")
+    hessian = jax.hessian(lambda x: tercet.cdist(x, y).sum())(x)
+    assert hessian.dtype == np.float32
+    assert_allclose(hessian.reshape(2, 2), np.array([[16, -12], [-12, 9]]) / 125, 1e-6)
+
+
+@pytest.mark.parametrize("transform", [jax.jacfwd, jax.hessian])
+def test_forward_mode_refuses_a_missing_gradient(transform):
+    for function, cause in [(calls.canberra, "canberra has no"), (calls.weighted, "with respect to w")]:
+        with pytest.raises(Exception, match=cause):
+            transform(lambda y, function=function: function(calls.X, y).sum())(jnp.asarray(calls.Y))
+
+
+def test_draws_from_numpys_weights_are_not_frozen():
+    for draw in [
+        lambda: tercet.multinomial(calls.MANY, 3),
+        lambda: tercet.sample_logits(calls.MANY),
+        lambda: tercet.multinomial(calls.MANY, 3, seed=np.random.default_rng()),
+        lambda: tercet.WeightedSampler(calls.MANY).sample(3),
+    ]:
+        with pytest.raises(ValueError, match="drawn only once"):
+            jax.jit(draw)()
+
+
+def test_an_exported_program():
+    function = jax.jit(jax.grad(lambda x, y: calls.cdist(x, y).sum()))
+    x, y = calls.X.astype("f4"), calls.Y.astype("f4")
+    unchecked = [jax.export.DisabledSafetyCheck.custom_call("tercet")]
+    assert_array_equal(jax.export.export(function, disabled_checks=unchecked)(x, y).call(x, y), function(x, y))
+
+
+def test_a_version_too_old(fresh_python):
+    code = "import jax; jax.__version__ = '0.5.3'; tercet.trapezoid(jax.numpy.ones(2))"
+    assert "ImportError: tercet needs jax 0.6 or later, not 0.5.3" in fresh_python(code)
+
+
+@each(calls.WITH_GRADIENTS)
+def test_jit_and_vmap_give_each_items_gradients(function):
+    first, *rest = calls.X, calls.Y
+    gradients = jax.value_and_grad(lambda *a: jnp.sin(function(*a)).sum(), (0, 1))
     items, rest = jnp.stack([first, 2 * first + 1]), [*map(jnp.asarray, rest)]
     together = jax.jit(jax.vmap(gradients, (0, *[None] * len(rest))))(items, *rest)
     for index, item in enumerate(items):
@@ -86,16 +158,30 @@ def test_the_gradient_of_a_python_number():
     assert jax.grad(lambda dx: tercet.trapezoid(jnp.ones(4), dx=dx))(2.0) == 3
 
 
-def test_shard_map_sums_gradients_over_devices(fresh_python):
+def test_gradients_over_devices(fresh_python):
     code = """
-        import jax
+        import calls
+import jax
         jax.config.update("jax_num_cpu_devices", 2)
         P, mesh = jax.sharding.PartitionSpec, jax.sharding.Mesh(jax.devices("cpu"), "rows")
-        cdist = jax.shard_map(tercet.cdist, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows"))
+        try:
+            from jax import shard_map
+        except ImportError:
+            from jax.experimental.shard_map import shard_map
+        cdist = shard_map(tercet.cdist, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows"))
         gradients = jax.jit(jax.grad(lambda x, y: cdist(x, y).sum(), (0, 1)))
         print([g.tolist() for g in gradients(jax.numpy.array([[1.0], [2]]), jax.numpy.zeros((1, 1)))])
+
+        for kind in jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit:
+            mesh = jax.make_mesh((2,), ("rows",), axis_types=(kind,))
+            with jax.set_mesh(mesh) if hasattr(jax, "set_mesh") else jax.sharding.use_mesh(mesh):
+                x = jax.device_put(np.array([[1, 1], [2, 1]], "f4"), jax.NamedSharding(mesh, P("rows")))
+                gradient = jax.grad(lambda x: tercet.pdist(x).sum() + tercet.trapezoid(x).sum())
+                print(gradient(x).tolist(), jax.jit(gradient)(x).tolist())
     """
-    assert "[[[1.0], [1.0]], [[-2.0]]]" in fresh_python(code)
+    printed = fresh_python(code)
+    assert "[[[1.0], [1.0]], [[-2.0]]]" in printed
+    assert printed.count("[[-0.5, 0.5], [1.5, 0.5]]") == 4, printed
 
 
 def test_all_seed_bits_count_without_x64():
@@ -136,11 +222,6 @@ def test_integers_give_the_default_float():
         (lambda x: tercet.paired(x, x[:2]), ValueError, "don't broadcast"),
         (lambda x: tercet.trapezoid(x, dim=2), np.exceptions.AxisError, "dim"),
         (lambda x: tercet.cumulative_trapezoid(x, initial=x[0]), TypeError, "initial must be one number"),
-        (
-            jax.hessian(lambda x: tercet.pdist(x).sum()),
-            (TypeError, NotImplementedError),
-            "second|forward-mode",
-        ),
     ],
 )
 def test_refusals_under_jit(call, error, cause):

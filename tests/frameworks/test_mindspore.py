@@ -1,20 +1,26 @@
+import doctest
+
+import calls
 import mindspore
 import numpy as np
 import pytest
-from common import Common, ReadByNumPy
+from common import Common, Framework, ReadByNumPy
+from modes import Compiled
 from mindspore.graph.api import _pynative_executor
 
 import tercet
+import tercet.compat.mindspore
 
 
 @pytest.fixture(autouse=True)
-def fresh_executor():
+def fresh_executor(monkeypatch, tmp_path):
     """After any exception under `grad`, MindSpore takes the next `grad` for a nested one."""
+    monkeypatch.chdir(tmp_path)  # where a failed compilation leaves files
     yield
     _pynative_executor.clear_res()
 
 
-class TestMindSpore(Common, ReadByNumPy):
+class MindSpore(Framework):
     kind, array, seed = mindspore.Tensor, staticmethod(mindspore.Tensor), staticmethod(mindspore.set_seed)
 
     def values(self, result):
@@ -27,6 +33,61 @@ class TestMindSpore(Common, ReadByNumPy):
     def gradients(self, loss, *arrays):
         found = mindspore.grad(loss, tuple(range(len(arrays))))(*arrays)
         return found if isinstance(found, tuple) else [found]
+
+
+class TestPyNative(MindSpore, Common, ReadByNumPy):
+    pass
+
+
+class TestGraph(MindSpore, Compiled):
+    compile = staticmethod(mindspore.jit)
+
+
+class TestBytecode(MindSpore, Compiled):
+    def compile(self, function):
+        return mindspore.jit(function, capture_mode="bytecode")
+
+
+class Centres(mindspore.nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.centres = mindspore.Parameter(mindspore.Tensor([[0.0, 0]]), "centres")
+
+    def construct(self, x):
+        return tercet.compat.mindspore.cdist(x=x, y=self.centres).sum()
+
+
+def test_a_compiled_training_step():
+    cell = Centres()
+    step = mindspore.jit(mindspore.value_and_grad(cell, None, cell.trainable_params()))
+    for dtype in (mindspore.float32, mindspore.float16, mindspore.bfloat16, mindspore.int32):
+        loss, (gradient,) = step(mindspore.Tensor([[3, 4]], dtype))
+        assert loss.item() == 5
+        assert gradient.asnumpy()[0] == pytest.approx([-0.6, -0.8])
+
+
+def test_a_graph_refuses_a_sequence_of_tensors():
+    def listed(x):
+        return tercet.pdist([x[0], x[1]])
+
+    with pytest.raises(TypeError, match="no sequence of tensors"):
+        mindspore.jit(listed)(mindspore.Tensor(calls.X))
+
+
+def test_a_generator_seeds_and_advances():
+    def draws():
+        generator = mindspore.Generator()
+        generator.manual_seed(2)
+        return [tercet.multinomial(mindspore.ops.ones(999), 9, seed=generator).tolist() for _ in range(2)]
+
+    first, second = draws()
+    assert first != second
+    assert draws() == [first, second]
+
+
+def test_the_examples():
+    results = doctest.testmod(tercet.compat.mindspore)
+    assert results.attempted > 0 == results.failed
 
 
 def test_it_stands_in_for_mindspores_multinomial():

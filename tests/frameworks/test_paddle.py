@@ -1,14 +1,17 @@
 from contextlib import contextmanager
 
+import calls
+import numpy as np
 import paddle
 import pytest
-from common import Common, ReadByNumPy
+from common import Common, Framework, ReadByNumPy
+from modes import Compiled, each
 from numpy.testing import assert_allclose
 
 import tercet
 
 
-class TestPaddle(Common, ReadByNumPy):
+class Paddle(Framework):
     kind, array, seed = paddle.Tensor, staticmethod(paddle.to_tensor), staticmethod(paddle.seed)
 
     def bfloat16(self, values):
@@ -18,6 +21,81 @@ class TestPaddle(Common, ReadByNumPy):
         for array in arrays:
             array.stop_gradient = False
         return paddle.grad(loss(*arrays), arrays)
+
+
+class TestDynamic(Paddle, Common, ReadByNumPy):
+    pass
+
+
+class TestBytecode(Paddle, Compiled):
+    def compile(self, function):
+        return paddle.jit.to_static(function, full_graph=False)
+
+
+CALLS_PYTHON = hasattr(paddle.static, "register_op")
+
+
+class TestFullGraph(Paddle, Compiled):
+    def compile(self, function):
+        compiled = paddle.jit.to_static(function, full_graph=True)
+        has_formula = function not in (*calls.WITHOUT_GRADIENTS, calls.fresh_draws)
+        if not CALLS_PYTHON and (not has_formula or "nearest" in function.__name__):
+            arrays = [calls.MANY] if function is calls.fresh_draws else [calls.X, calls.Y]
+            with pytest.raises(ValueError, match=r"use Paddle 3\.3 or later"):
+                compiled(*map(self.array, arrays))
+            pytest.skip("it takes Paddle 3.3")
+        return compiled
+
+
+class Centres(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.centres = self.create_parameter([1, 2], default_initializer=paddle.nn.initializer.Constant(0))
+
+    def forward(self, x):
+        return tercet.cdist(x, self.centres)
+
+
+@pytest.mark.parametrize("full_graph", [False, True])
+def test_a_static_layer_learns(full_graph):
+    layer = paddle.jit.to_static(Centres(), full_graph=full_graph)
+    for _ in range(2):
+        layer(paddle.to_tensor([[3.0, 4]])).sum().backward()
+    assert_allclose(layer.centres.grad.numpy(), [[-1.2, -1.6]], 1e-6)
+
+
+@pytest.mark.skipif(not CALLS_PYTHON, reason="it takes Paddle 3.3")
+@each([calls.cdist_by_cosine, calls.nearest_among_themselves, calls.cumulative_trapezoid])
+def test_unknown_lengths(function):
+    specs = [paddle.static.InputSpec([None, 4], "float64", stop_gradient=False)] * 2
+    compiled = paddle.jit.to_static(function, specs, full_graph=True)
+    for rows in (4, 6):
+        x, y = (paddle.to_tensor(array[:rows], stop_gradient=False) for array in (calls.X, calls.Y))
+        got, want = (paddle.grad(f(x, y).sum(), x)[0].numpy() for f in (compiled, function))
+        assert_allclose(got, want)
+
+
+def test_a_static_program():
+    with static_mode(), paddle.static.program_guard(paddle.static.Program()):
+        x = paddle.static.data("x", [2, 2])
+        x.stop_gradient = False
+        distances = tercet.cdist(x, [[0, 0]])
+        fetched = [distances, *paddle.static.gradients(distances.sum(), x)]
+        got = paddle.static.Executor().run(feed={"x": np.array([[3, 4], [0, 1]], "f4")}, fetch_list=fetched)
+    assert got[0].tolist() == [[5], [1]]
+    assert_allclose(got[1], [[0.6, 0.8], [0, 1]], 1e-6)
+
+
+def test_a_saved_layer_is_right_or_refused(tmp_path):
+    def save():
+        paddle.jit.save(Centres(), str(tmp_path / "layer"), [paddle.static.InputSpec([1, 2])])
+
+    if CALLS_PYTHON:
+        with pytest.raises(Exception, match="can't be saved"):
+            save()
+    else:
+        save()
+        assert paddle.jit.load(str(tmp_path / "layer"))(paddle.to_tensor([[3.0, 4]])).item() == 5
 
 
 @pytest.mark.parametrize("p", [1, 2, 3.5])
@@ -75,5 +153,3 @@ def static_mode():
 def test_refusals():
     with pytest.raises(TypeError, match="x must be a dense tensor"):
         tercet.pdist(paddle.eye(3).to_sparse_coo(2))
-    with static_mode(), pytest.raises(TypeError, match="dynamic mode"):
-        tercet.pdist(paddle.static.data("x", [3, 3]))

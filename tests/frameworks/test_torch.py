@@ -1,17 +1,22 @@
 import doctest
 import pickle
 import runpy
+from functools import cache
 from pathlib import Path
 
+import calls
 import numpy as np
 import pytest
 import torch
-from common import DIFFERENTIABLE, Common, each_differentiable
+from common import DIFFERENTIABLE, Common, Framework, each_differentiable
+from modes import Compiled, each
 from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd.functional import jacobian
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tercet
+from tercet._operators import OPERATORS
 
 ROOT = Path(__file__).parents[2]
 ONE_OF_EACH = [
@@ -30,17 +35,132 @@ def leaves(arrays):
     return [torch.tensor(array, requires_grad=True) for array in arrays]
 
 
-class TestTorch(Common):
+class Torch(Framework):
     kind, array, seed = torch.Tensor, staticmethod(torch.tensor), staticmethod(torch.manual_seed)
 
     def values(self, result):
-        return result.numpy()
+        return result.detach().numpy()
 
     def bfloat16(self, values):
         return torch.tensor(values).bfloat16()
 
     def gradients(self, loss, *arrays):
         return torch.autograd.grad(loss(*(array.requires_grad_() for array in arrays)), arrays)
+
+
+class TestEager(Torch, Common):
+    pass
+
+
+compiles = pytest.mark.skipif(torch.__version__ < "2.10", reason="compiling takes PyTorch 2.10")
+
+
+@compiles
+class TestCompile(Torch, Compiled):
+    def compile(self, function):
+        torch.compiler.reset()
+        is_whole = function not in (calls.within, calls.fresh_draws)
+        return torch.compile(function, fullgraph=is_whole, backend="aot_eager")
+
+
+class Module(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *arrays):
+        return self.function(*arrays)
+
+
+def exported(function, *arrays):
+    return torch.export.export(Module(function), arrays)
+
+
+@compiles
+class TestExport(Torch, Compiled):
+    def compile(self, function):
+        @cache
+        def program(*types):
+            return exported(function, *(torch.ones(shape, dtype=dtype) for shape, dtype in types)).module()
+
+        return lambda *arrays: program(*((array.shape, array.dtype) for array in arrays))(*arrays)
+
+
+@each(calls.WITH_GRADIENTS)
+def test_transformations_agree_with_reverse_mode(function):
+    x, y = torch.tensor(calls.X), torch.tensor(calls.Y)
+    want = jacobian(function, (x, y))
+    assert_close(jacobian(function, (x, y), vectorize=True), want)
+    assert_close(jacobian(function, (x, y), vectorize=True, strategy="forward-mode"), want)
+    assert_close(torch.func.jacfwd(function, (0, 1))(x, y), want)
+    assert_close(torch.func.jacrev(torch.func.functionalize(function), (0, 1))(x, y), want)
+
+
+@compiles
+@each([calls.cdist_by_cosine, calls.nearest_among_themselves, calls.simpson])
+def test_transformations_of_programs(function):
+    torch.compiler.reset()
+    x, y = torch.tensor(calls.X), torch.tensor(calls.Y)
+    want, program = torch.func.jacfwd(function)(x, y), exported(function, x, y).module()
+    assert_close(torch.compile(torch.func.jacfwd(function), backend="aot_eager")(x, y), want)
+    assert_close(torch.func.jacfwd(program)(x, y), want)
+    assert_close(torch.vmap(program)(x[None], y[None])[0], function(x, y))
+
+
+@compiles
+def test_a_saved_program_loads(fresh_python, tmp_path):
+    torch.export.save(exported(tercet.pdist, torch.eye(2)), tmp_path / "program.pt2")
+    code = f"""
+        import torch, tercet.compat.torch
+        print(torch.export.load({str(tmp_path / "program.pt2")!r}).module()(torch.tensor([[0.0, 0], [3, 4]])))
+    """
+    assert "tensor([5.])" in fresh_python(code)
+
+
+def test_an_eager_call_loads_no_compiler(fresh_python):
+    code = """
+        import sys, torch
+        tercet.trapezoid(torch.ones(5, requires_grad=True)).backward()
+        print("loaded:", "torch._dynamo" in sys.modules)
+    """
+    assert "loaded: False" in fresh_python(code)
+
+
+def test_a_subclass():
+    class Mine(torch.Tensor):
+        pass
+
+    x = torch.eye(2).as_subclass(Mine)
+    out = torch.empty(1).as_subclass(Mine)
+    assert tercet.within(x, x, 1).indices.tolist() == [0, 1]
+    assert tercet.pdist(x, 1, out=out) is out
+    assert out.item() == 2
+
+
+@compiles
+def test_a_traced_generator_is_not_frozen():
+    for draw in [
+        lambda w: tercet.multinomial(w, 3, seed=np.random.default_rng()),
+        lambda w: w[tercet.WeightedSampler(calls.MANY).sample(3)],
+    ]:
+        with pytest.raises(ValueError, match="drawn only once"):
+            exported(draw, torch.ones(1000))
+
+
+def test_the_shared_calls_cover_the_table():
+    used = set()
+
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments, options=None):
+            used.add(operator.name())
+            return operator(*arguments, **options or {})
+
+    with Spy():
+        for function in calls.WITH_GRADIENTS:
+            function(*leaves([calls.X, calls.Y])).sum().backward()
+        for function in calls.WITHOUT_GRADIENTS:
+            function(torch.tensor(calls.X), torch.tensor(calls.Y))
+    assert {f"tercet::{name}" for name, operator in OPERATORS.items() if operator.results} <= used
 
 
 @each_differentiable
@@ -85,14 +205,11 @@ def test_vmap_over_masks_boxes_and_estimates():
         assert_close(tuple(torch.vmap(function)(*items)), tuple(map(torch.stack, each)))
 
 
-@pytest.mark.parametrize(
-    "call",
-    ["cdist(x, y, metric='correlation')", "nearest(x, y, 3).distances", "paired(x[0], y, metric='dot')"],
-)
-def test_a_constant_side_takes_no_memory(extra_mebibytes, call):
+def test_a_constant_side_takes_no_memory(extra_mebibytes):
     setup = "import torch; x, y = torch.rand(2, 256, requires_grad=True), torch.rand(100_000, 256)"
-    warm_up = f"(lambda y: tercet.{call}.sum().backward())(y[:9])"
-    assert extra_mebibytes(f"{setup}; {warm_up}", f"tercet.{call}.sum().backward()") < 40
+    each = "cdist(x, y, metric='correlation')", "nearest(x, y, 3).distances", "paired(x[0], y, metric='dot')"
+    passes = ", ".join(f"tercet.{call}.sum().backward()" for call in each)
+    assert extra_mebibytes(f"{setup}; (lambda y: ({passes}))(y[:9])", passes) < 40
 
 
 def test_a_hessian_is_the_plain_formulas(rng):
@@ -119,39 +236,41 @@ def sample(x):
     return tercet.multinomial(x.abs(), 2, False, 5), tercet.sample_logits(x, top_p=0.7, seed=6)
 
 
+@compiles
 def test_opcheck():
-    calls = []
+    seen = []
 
     class Spy(TorchDispatchMode):
         def __torch_dispatch__(self, operator, types, arguments, options=None):
             if operator.namespace == "tercet":
-                calls.append((operator, arguments))
+                seen.append((operator, arguments))
             return operator(*arguments, **options or {})
 
     with Spy():
         for function, *arrays in map(DIFFERENTIABLE.get, ONE_OF_EACH):
             function(*leaves(arrays)).sum().backward()
         sample(torch.rand(3, 4))
-    assert len({operator for operator, _ in calls}) == 12
-    for operator, arguments in calls:
+    assert len({operator for operator, _ in seen}) == 12
+    for operator, arguments in seen:
         is_backward = "backward" in operator.name()
         arguments = [a.detach() if is_backward and torch.is_tensor(a) else a for a in arguments]
         torch.library.opcheck(operator, tuple(arguments))
 
 
 @one_of_each
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_compiled_gradients(call, dynamic):
+@compiles
+def test_compiled_gradients_of_any_shape(call):
     torch.compiler.reset()
     function, *arrays = call
     arrays = leaves(arrays)
     results = [
         f(*arrays)
-        for f in (function, torch.compile(function, fullgraph=True, dynamic=dynamic, backend="aot_eager"))
+        for f in (function, torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager"))
     ]
     assert_close(*([result, *torch.autograd.grad(result.sin().sum(), arrays)] for result in results))
 
 
+@compiles
 def test_inductor_as_the_first_use(fresh_python):
     code = """
         import torch
@@ -162,6 +281,7 @@ def test_inductor_as_the_first_use(fresh_python):
     assert "[[-2.4, -3.2], [2.4, 3.2]]" in fresh_python(code)
 
 
+@compiles
 def test_a_compiled_loop_changes_its_numbers_without_compiling_again():
     def loop(w, step, scale):
         drawn = tercet.multinomial(w, 4, seed=2**63 + 1, step=step)
@@ -172,18 +292,20 @@ def test_a_compiled_loop_changes_its_numbers_without_compiling_again():
         assert_close(compiled(weights, step, 1 / step), loop(weights, step, 1 / step), rtol=0, atol=0)
 
 
+@compiles
 def test_what_a_graph_cant_hold_runs_outside_it():
-    def calls(x, generators):
+    def outside(x, generators):
         drawn = [tercet.multinomial(x, 3, seed=generator) for generator in generators]
         return *drawn, *tercet.within(x, x, 1), tercet.pdist(x, np.float64(3), out=torch.empty(3))
 
     x, runs = torch.rand(3, 4), []
-    for function in (calls, torch.compile(calls, backend="aot_eager")):
+    for function in (outside, torch.compile(outside, backend="aot_eager")):
         generators = torch.Generator().manual_seed(1), np.random.default_rng(1)
         runs.append([function(x, generators) for _ in range(2)])
     assert_close(*runs)
 
 
+@compiles
 def test_compiled_draws_follow_the_global_seed():
     draw = torch.compile(lambda w: tercet.multinomial(w, 8), fullgraph=True, backend="aot_eager")
     runs = [torch.manual_seed(1) and [draw(torch.ones(99)).tolist() for _ in range(2)] for _ in range(2)]
@@ -256,7 +378,7 @@ def test_refusals():
 
 
 def test_two_libraries_dont_mix():
-    import jax.numpy as jnp
+    jnp = pytest.importorskip("jax.numpy")
 
     with pytest.raises(TypeError, match="torch and jax can't be mixed"):
         tercet.cdist(torch.eye(2), jnp.eye(2))
@@ -274,10 +396,12 @@ def test_the_chamfer_example_learns():
 
 
 def test_the_manual():
+    pytest.importorskip("jax")
     results = doctest.testfile(str(ROOT / "docs" / "frameworks.md"), module_relative=False)
     assert results.attempted > 0 == results.failed
 
 
+@compiles
 def test_an_index_under_transformations():
     index, x = tercet.Index(torch.eye(3)), torch.tensor([[0.0, 3, 0]])
 
@@ -294,7 +418,7 @@ def test_an_index_under_transformations():
         (lambda: torch.func.grad(distance)(x), "have no gradient"),
         (lambda: torch.func.jvp(distance, (x,), (x,)), "have no gradient"),
         (lambda: torch.vmap(distance)(x), "x of an Index can't be compiled"),
-        (lambda: torch.jit.trace(distance, x), "x of an Index can't be compiled"),
+        (lambda: exported(distance, x), "x of an Index can't be compiled"),
         (lambda: distance(x.to("meta")), "x of an Index is on meta"),
         (lambda: torch.compile(distance, fullgraph=True)(x), "can't hold tercet's Index"),
     ]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeAlias
 
 import numpy as np
 
@@ -29,15 +30,50 @@ _ARRAY_TYPES = (
 _PLAIN = (type(None), np.ndarray, int, float)
 
 
-class ForTensorFlow:
-    """An argument that makes a call TensorFlow's, whatever it holds."""
+_Arguments = ParamSpec("_Arguments")
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+
+class _Claimed:
+    """An argument that makes a call a certain library's, whatever it holds."""
+
+    def __init__(self, library: str, value: Any) -> None:
+        self.library, self.value = library, value
+
+
+def claimed_for(library: str, function: Callable[_Arguments, Any]) -> Callable[_Arguments, Any]:
+    """A public function, whose every call goes to the library of that name."""
+    first = function.__code__.co_varnames[0]
+
+    @wraps(function, ("__name__", "__qualname__", "__doc__"))
+    def claimed(*arguments: Any, **keywords: Any) -> Any:
+        if arguments:
+            arguments = _Claimed(library, arguments[0]), *arguments[1:]
+        elif first in keywords:
+            keywords[first] = _Claimed(library, keywords[first])
+        return function(*arguments, **keywords)
+
+    return claimed
+
+
+def untranslated(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Paddle's bytecode translator can't follow its own switch, so it breaks its graph here."""
+    if "paddle" not in sys.modules:
+        return function(*arguments)
+    switch = sys.modules["paddle"].base.core.set_eval_frame
+    translator = switch(None)
+    try:
+        return function(*arguments)
+    finally:
+        switch(translator)
 
 
 def call(name: str, operands: Sequence[Any], options: Options, out: Any = None) -> Sequence[Any]:
     """Runs an operator on the public function's arguments."""
+    results: Sequence[Any] = untranslated(_call, name, operands, options, out)
+    return results
+
+
+def _call(name: str, operands: Sequence[Any], options: Options, out: Any) -> Sequence[Any]:
     modules, operator = sys.modules, OPERATORS[name]
     library = library_of((*operands, out))
     if "paddle" in modules or "mindspore" in modules or "tensorflow" in modules or "keras" in modules:
@@ -66,7 +102,7 @@ def tracing_library() -> Library | None:
             return _tracing("jax")
         if "tensorflow" in modules and modules["tensorflow"].inside_function():
             return _tracing("tensorflow")
-        if "paddle" in modules and modules["paddle"].base.dygraph.base.in_to_static_mode():
+        if "paddle" in modules and not modules["paddle"].in_dynamic_mode():
             return _tracing("paddle")
     except (AttributeError, KeyError):  # an unsupported version must not stop NumPy's draws
         pass
@@ -80,7 +116,7 @@ def _tracing(name: str) -> Library | None:
 
 def unwrapped(library: Library | None, value: Any) -> Any:
     """A Keras variable as its back end's tensor, if the call is that library's."""
-    if type(value) is ForTensorFlow:
+    if type(value) is _Claimed:
         value = value.value
     is_variable = library is not None and is_instance(value, "keras", "Variable")
     return value.value if is_variable and library and library.owns(value.value) else value
@@ -133,8 +169,8 @@ def _library_name(value: Any) -> str | None:
     for name, module, kind in _ARRAY_TYPES:
         if module in sys.modules and isinstance(value, getattr(sys.modules[module], kind, ())):
             return name
-    if type(value) is ForTensorFlow:
-        return "tensorflow"
+    if type(value) is _Claimed:
+        return value.library
     # TensorFlow's tensors and Keras's variables count as plain arrays while nothing records them.
     held = value.value if is_instance(value, "keras", "Variable") else value
     owner = "tensorflow" if _is_tensorflows(held) else None if held is value else _library_name(held)
@@ -166,18 +202,17 @@ def library_named(name: str) -> Library:
     if name == "paddle":
         import tercet._frameworks.paddle as paddle
 
-        return paddle.LIBRARY
+        return paddle.current_library()
     if name == "mindspore":
         import tercet._frameworks.mindspore as mindspore
 
         return mindspore.LIBRARY
+    if name == "mindspore.graph":
+        import tercet._frameworks.mindspore.graph as graph
+
+        return graph.LIBRARY
     if name == "dask.array":
         import tercet._frameworks.dask as dask
 
         return dask.LIBRARY
     raise ValueError(f"{name!r} is no library that tercet knows")
-
-
-# TensorFlow's AutoGraph rewrites the source of all that a function calls, up to a function with this mark.
-for _function in (call, library_of, tracing_library, unwrapped):
-    vars(_function)["autograph_info__"] = None

@@ -1,1 +1,1 @@
-"""tercet under its peers' signatures. Import one of `scipy`, `sklearn`, `torch` or `matlab`."""
+"""tercet under its peers' signatures. Each module is named after its peer."""

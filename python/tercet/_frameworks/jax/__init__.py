@@ -46,7 +46,8 @@ class Jax(Batching):
         return self.to_numpy(array, argument)
 
     def from_numpy(self, array: NDArray[Any], like: Any = None) -> Any:
-        is_placed = isinstance(like, jax.Array) and like.committed and len(like.devices()) == 1
+        is_concrete = isinstance(like, jax.Array) and not isinstance(like, jax.core.Tracer)
+        is_placed = is_concrete and like.committed and len(like.devices()) == 1
         if array.dtype == np.int64 and not jax.config.x64_enabled and array.max(initial=0) >= 2**31:
             raise ValueError("indices past 2**31 need jax_enable_x64")
         return jax.device_put(array, next(iter(like.devices())) if is_placed else None)

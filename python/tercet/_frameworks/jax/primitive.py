@@ -83,7 +83,7 @@ def _transpose(
         return [None] * len(arguments)
     cotangents, inputs = [*map(ad.instantiate_zeros, cotangents)], arguments[count:]
     if transpose:
-        known = [None if ad.is_undefined_primal(value) else value for value in inputs]
+        known = [None if ad.is_undefined_primal(value) else jnp.asarray(value) for value in inputs]
         return [*[None] * count, *transpose(known, cotangents)]
     # The function is linear in these, so any point has its derivative.
     zeros = {

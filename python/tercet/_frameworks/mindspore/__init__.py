@@ -5,12 +5,15 @@ from typing import Any
 
 import mindspore
 import numpy as np
-from mindspore.common.seed import _get_graph_seed
-from mindspore.graph.api import _pynative_executor
 from numpy.typing import NDArray
 
-from .._operators import Operator, Options
-from .library import Library, on_another_device
+from ..._operators import Operator, Options
+from ..library import Library, on_another_device, require_version
+
+require_version(mindspore, (2, 9))
+
+from mindspore.common.seed import _get_graph_seed  # noqa: E402
+from mindspore.graph.api import _pynative_executor  # noqa: E402
 
 
 class MindSpore(Library):

@@ -1,6 +1,6 @@
 """Paddle, in dynamic mode."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from .._convert import BFLOAT16
-from .._operators import Operator, Options
-from .library import Library, on_another_device, sparse
+from ..._convert import BFLOAT16
+from ..._operators import Operator, Options
+from ..library import Library, on_another_device, sparse
 
 
 class Paddle(Library):
@@ -18,14 +18,6 @@ class Paddle(Library):
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, paddle.Tensor)
-
-    def call(self, name: str, operands: Sequence[Any], options: Options, out: Any) -> Sequence[Any]:
-        _require_dynamic_mode()
-        return super().call(name, operands, options, out)
-
-    def call_outside(self, name: str, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-        _require_dynamic_mode()
-        return super().call_outside(name, function, arguments)
 
     def to_numpy(self, array: Any, argument: str) -> NDArray[Any]:
         if not array.place.is_cpu_place():
@@ -59,11 +51,6 @@ class Paddle(Library):
             return self.run(operator, operands, options)
         with paddle.amp.auto_cast(enable=False):
             return _record(operator, operands, options)
-
-
-def _require_dynamic_mode() -> None:
-    if not paddle.in_dynamic_mode():
-        raise TypeError("tercet takes Paddle's tensors only in dynamic mode, not in a static graph")
 
 
 def _needs_gradient(value: Any) -> bool:

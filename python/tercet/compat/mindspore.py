@@ -1,0 +1,40 @@
+"""tercet's array functions, which once this is imported also compile in MindSpore's graph mode.
+
+>>> import mindspore
+>>> trapezoid(mindspore.Tensor([1.0, 5, 10]))
+Tensor(shape=[], dtype=Float32, value= 10.5)
+"""
+
+from tercet import (
+    cdist,
+    cumulative_simpson,
+    cumulative_trapezoid,
+    multinomial,
+    nearest,
+    paired,
+    pdist,
+    sample_logits,
+    simpson,
+    trapezoid,
+    within,
+)
+
+from .._frameworks import claimed_for
+from .._frameworks.mindspore.graph import compile_as
+
+__all__ = [
+    "cdist",
+    "cumulative_simpson",
+    "cumulative_trapezoid",
+    "multinomial",
+    "nearest",
+    "paired",
+    "pdist",
+    "sample_logits",
+    "simpson",
+    "trapezoid",
+    "within",
+]
+
+for _function in map(globals().__getitem__, __all__):
+    compile_as(_function, claimed_for("mindspore.graph", _function))
