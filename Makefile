@@ -5,7 +5,7 @@ BIN := $(CURDIR)/.venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: run test test-cuda-emulated test-gpu test-frameworks test-huge lint bench build wheel
+.PHONY: run test test-cuda-emulated test-gpu test-frameworks test-oldest test-huge lint bench build wheel
 
 run: .venv/examples.ready build
 	$(BIN)/python examples/digits.py
@@ -33,14 +33,31 @@ test-gpu: $(if $(WHEEL),,wheel)
 
 with_wheel = PYTHONPATH=build/gpu$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON)
 
-# The frameworks' own warnings are not ours to mend.
-test-frameworks: wheel $(foreach group,torch-jax paddle mindspore,.venv/$(group)/pyvenv.cfg)
-	$(call test_in,torch-jax,test_torch.py test_torch_compat.py test_jax.py)
-	$(call test_in,paddle,test_paddle.py)
-	$(call test_in,mindspore,test_mindspore.py)
+# Each name is a dependency group, with an environment of its own. `make test-in-paddle` runs one.
+NEWEST := torch jax tensorflow paddle mindspore
+OLDEST := oldest-numpy oldest-torch oldest-compiler oldest-tensorflow oldest-paddle oldest-mindspore
+in_each = $(MAKE) --no-print-directory --jobs 2 --output-sync --assume-old wheel $(addprefix test-in-,$(1))
 
-test_in = $(BIN)/uv pip install --quiet --python .venv/$(1) --no-deps --reinstall dist/*.whl && \
-	.venv/$(1)/bin/pytest --quiet -W default $(addprefix tests/frameworks/,$(2))
+test-frameworks: wheel
+	$(call in_each,$(NEWEST) oldest-numpy)
+
+test-oldest: wheel
+	$(call in_each,$(OLDEST))
+
+tests_of = $(patsubst %,tests/frameworks/test_%.py,$(1))
+test-in-torch: TESTS = $(call tests_of,torch torch_compat keras)
+test-in-jax: TESTS = $(call tests_of,jax keras)
+test-in-tensorflow test-in-oldest-tensorflow: TESTS = $(call tests_of,tensorflow keras)
+test-in-paddle test-in-oldest-paddle: TESTS = $(call tests_of,paddle)
+test-in-mindspore test-in-oldest-mindspore: TESTS = $(call tests_of,mindspore)
+test-in-oldest-torch test-in-oldest-compiler: TESTS = $(call tests_of,torch torch_compat)
+test-in-oldest-numpy: TESTS = $(call tests_of,jax) $(patsubst %,tests/test_%.py,cdist index input logits \
+	multinomial neighbours trapezoid dask dask_distances dask_integration dask_sampling)
+
+# The frameworks' own warnings are not ours to mend.
+test-in-%: wheel .venv/%/pyvenv.cfg
+	$(BIN)/uv pip install --quiet --python .venv/$* --no-deps --reinstall dist/*.whl
+	KERAS_BACKEND=$(*:oldest-%=%) .venv/$*/bin/pytest --quiet -W default --disable-warnings $(TESTS)
 
 lint: .venv/lint.ready
 	cargo fmt --all --check
@@ -105,3 +122,4 @@ wheel: .venv/build.ready
 	touch $@
 
 .DELETE_ON_ERROR:
+.SECONDARY: $(patsubst %,.venv/%/pyvenv.cfg,$(NEWEST) $(OLDEST))

@@ -16,9 +16,9 @@ PYTHON, CORE, BINDING = "python/tercet", "crates/tercet/src", "crates/tercet-pyt
 LAYERS = {
     PYTHON: "_native | _carriers < _convert < _origin < _per_row | _timeseries < _operators < _frameworks < _progress"
     " < _distance _index | _logits _sampler _sampling | _integrate | _settings < __init__ < compat",
-    f"{PYTHON}/_operators": "operator < distance | sampling | integration < __init__",
-    f"{PYTHON}/_frameworks": "library < gpu"
-    " < cupy | dask | jax | mindspore | paddle | torch torch_derivatives torch_operators < __init__",
+    f"{PYTHON}/_operators": "formula < operator < distance | sampling | integration < __init__",
+    f"{PYTHON}/_frameworks": "rewriters | library < gpu | callback"
+    " < cupy | dask | jax | mindspore | paddle | tensorflow | torch < __init__",
     f"{PYTHON}/_frameworks/dask": "operands < graph"
     " < covariance pairs distance neighbours | sampling | joins segments integration < __init__",
     BINDING: "errors < call < operators | python < cuda | xla | index < function < lib",

@@ -47,6 +47,7 @@ class Index:
     __module__ = "tercet"  # what pickles name, so that the private modules may move
     __slots__ = ("__weakref__", "_kept")
 
+    @untranslated
     def __init__(
         self,
         y: ArrayLike,
@@ -110,6 +111,7 @@ class Index:
             return _named(Within, self._kept.within(x, y_mask, None, radius))
         return Within(*self._search("within", progress, x, y_mask, radius))
 
+    @untranslated
     def _search(
         self, name: str, progress: Progress, x: Any, y_mask: Any, radius: Any, *options: Any
     ) -> Sequence[Any]:
@@ -127,6 +129,7 @@ class Index:
         found: Sequence[Any] = _with_values(search, x=x, y_mask=y_mask, radius=radius)
         return found
 
+    @untranslated
     def add(self, rows: ArrayLike) -> Array:
         """Appends `rows`, `(N, M)`, and gives their int64 numbers. One row, `(M,)`, gives one number.
 
@@ -147,6 +150,7 @@ class Index:
 
         return _with_values(add, rows=rows)
 
+    @untranslated
     def remove(self, numbers: ArrayLike) -> None:
         """Removes the rows with these numbers, or this number. No row is renumbered.
 
@@ -167,6 +171,7 @@ class Index:
         """
         return self._kept.numbers()
 
+    @untranslated
     def rows(self, numbers: ArrayLike) -> Array:
         """Copies of the rows with these numbers, `(...)`, as `(..., M)`, in an array of the numbers' library.
 
@@ -260,10 +265,6 @@ class Index:
 
 def _with_values(function: Callable[..., Any], **arguments: Any) -> Any:
     """Calls `function` with the arguments' library, or None, and with NumPy's views of its arrays."""
-    return untranslated(_in_library, function, arguments)
-
-
-def _in_library(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     library = library_of(arguments.values())
     if library is None:
         return function(None, **arguments)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ def call_reporting(
     library = library_of(operands) if _is_wanted(progress) else None
     if library and library.name == "dask.array":
         raise ValueError("progress= can't follow a lazy result; use Dask's progress bar when you compute it")
-    return reporting(progress, name, lambda: call(name, operands, options, out))
+    return reporting(progress, name, partial(call, name, operands, options, out))
 
 
 def _is_wanted(progress: Progress) -> bool:

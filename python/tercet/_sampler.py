@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _convert, _native
 from ._convert import as_array, copied, widened
-from ._frameworks import Array, ArrayLike, library_named, library_of, tracing_library
+from ._frameworks import Array, ArrayLike, library_named, library_of, tracing_library, untranslated
 from ._frameworks.library import Library, frozen_seed
 from ._operators import OPERATORS
 from ._per_row import is_fresh, seed_bits
@@ -58,6 +58,12 @@ class WeightedSampler:
 
     def sample(self, num_samples: SupportsIndex, seed: Any = None, *, step: SupportsIndex = 0) -> Array:
         """`(..., num_samples)` int64 indices. `seed` and `step` are as in `multinomial`."""
+        if self._library is None and type(seed) is type(step) is int:
+            return self._tables.sample(num_samples, seed, step)
+        return self._sample(num_samples, seed, step)
+
+    @untranslated
+    def _sample(self, num_samples: SupportsIndex, seed: Any, step: Any) -> Array:
         if type(seed) is not int and tracing_library() and is_fresh(seed):
             raise frozen_seed()
         library = library_named(self._library) if self._library else library_of([seed, step])

@@ -6,7 +6,7 @@ import tercet
 
 X, Y = np.random.default_rng(1).random((2, 6, 4)) + 0.1
 WEIGHTS, KEPT = np.array([0.5, 0, 2, 1]), np.array([1, 0, 1, 1, 0, 1], bool)
-TIMES = 10**18 + np.array([0, 1, 3, 4])
+TIMES, WITH_A_GAP = 10**18 + np.array([0, 1, 3, 4]), np.ma.masked_equal([0.1, 0, 0.7, 0.8], 0)
 
 
 def cdist(x, y):
@@ -45,6 +45,10 @@ def trapezoid_of_timestamps(x, y):
     return tercet.trapezoid(x * y, TIMES)
 
 
+def trapezoid_over_a_gap(x, y):
+    return tercet.trapezoid(x * y, WITH_A_GAP, missing="bridge")
+
+
 def cumulative_trapezoid(x, y):
     return tercet.cumulative_trapezoid(x, dx=y[0, 0], dim=0, initial=2.0)
 
@@ -71,7 +75,7 @@ def empty(x, y):
 
 
 def multinomial(x, y):
-    return tercet.multinomial(x, 3, False, 2**63 - 1, step=4), tercet.multinomial(y[0], 9, seed=1, dtype="int64")
+    return tercet.multinomial(x, 3, False, 2**62 + 1, step=4), tercet.multinomial(y[0], 9, seed=1, dtype="int64")
 
 
 def sample_logits(x, y):
@@ -91,6 +95,7 @@ WITH_GRADIENTS = [
     nearest_among_themselves,
     trapezoid,
     trapezoid_of_timestamps,
+    trapezoid_over_a_gap,
     cumulative_trapezoid,
     simpson,
     cumulative_simpson,

@@ -87,15 +87,26 @@ def test_a_static_program():
 
 
 def test_a_saved_layer_is_right_or_refused(tmp_path):
-    def save():
-        paddle.jit.save(Centres(), str(tmp_path / "layer"), [paddle.static.InputSpec([1, 2])])
+    path = str(tmp_path / "layer")
+    paddle.jit.save(Centres(), path, [paddle.static.InputSpec([1, 2])])
+    assert paddle.jit.load(path)(paddle.to_tensor([[3.0, 4]])).item() == 5
+    with pytest.raises(ValueError, match="can't call tercet, and a length is unknown"):
+        paddle.jit.save(Centres(), path, [paddle.static.InputSpec([None, 2])])
 
-    if CALLS_PYTHON:
-        with pytest.raises(Exception, match="can't be saved"):
-            save()
-    else:
-        save()
-        assert paddle.jit.load(str(tmp_path / "layer"))(paddle.to_tensor([[3.0, 4]])).item() == 5
+
+def test_an_index_and_a_sampler_break_the_graph():
+    index, sampler = tercet.Index(np.eye(2, dtype="f4")), tercet.WeightedSampler(paddle.ones([999]))
+
+    def search(x):
+        return index.rows(index.nearest(2 * x).indices) + 1, index.add(x), sampler.sample(9)
+
+    compiled = paddle.jit.to_static(search, full_graph=False)
+    first, second = (compiled(paddle.to_tensor([x])) for x in ([0.0, 9], [2.0, 0]))
+    assert [first[0].tolist(), second[0].tolist()] == [[[[1, 2]]], [[[2, 1]]]]
+    assert [first[1].item(), second[1].item()] == [2, 3]
+    assert first[2].tolist() != second[2].tolist()
+    with pytest.raises(ValueError, match="x of an Index can't be compiled"):
+        paddle.jit.to_static(search, full_graph=True)(paddle.ones([1, 2]))
 
 
 @pytest.mark.parametrize("p", [1, 2, 3.5])

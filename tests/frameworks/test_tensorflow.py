@@ -45,6 +45,14 @@ class TestEager(TensorFlow, Common, ReadByNumPy):
 class TestFunction(TensorFlow, Compiled):
     compile = staticmethod(tf.function)
 
+    def test_weights_may_be_traced_if_they_need_no_gradient(self):
+        """A tape outside a function asks it for the gradients of all its arguments."""
+        x, y = tf.constant(calls.X), tf.constant(calls.Y)
+        stopped = tf.function(lambda x, y: calls.weighted(x, tf.stop_gradient(y)))
+        inside = tf.function(lambda x, y: self.gradients(lambda x: calls.weighted(x, y).sum(), x))
+        want = self.gradients(lambda x: calls.weighted(x, y).sum(), x)
+        assert_allclose([self.gradients(lambda x: stopped(x, y).sum(), x), inside(x, y)], [want, want])
+
 
 class TestUnknownLengths(TensorFlow):
     test_results_and_gradients = Compiled.test_results_and_gradients

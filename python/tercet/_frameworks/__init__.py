@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import Any, ParamSpec, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ _PLAIN = (type(None), np.ndarray, int, float)
 
 
 _Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class _Claimed:
@@ -55,25 +56,26 @@ def claimed_for(library: str, function: Callable[_Arguments, Any]) -> Callable[_
     return claimed
 
 
-def untranslated(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Paddle's bytecode translator can't follow its own switch, so it breaks its graph here."""
-    if "paddle" not in sys.modules:
-        return function(*arguments)
-    switch = sys.modules["paddle"].base.core.set_eval_frame
-    translator = switch(None)
-    try:
-        return function(*arguments)
-    finally:
-        switch(translator)
+def untranslated(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Turns Paddle's bytecode translator off. It can't follow its own switch, so it breaks its graph here."""
+
+    @wraps(function)
+    def wrapper(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        if "paddle" not in sys.modules:
+            return function(*arguments, **keywords)
+        switch = sys.modules["paddle"].base.core.set_eval_frame
+        translator = switch(None)
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            switch(translator)
+
+    return wrapper
 
 
+@untranslated
 def call(name: str, operands: Sequence[Any], options: Options, out: Any = None) -> Sequence[Any]:
     """Runs an operator on the public function's arguments."""
-    results: Sequence[Any] = untranslated(_call, name, operands, options, out)
-    return results
-
-
-def _call(name: str, operands: Sequence[Any], options: Options, out: Any) -> Sequence[Any]:
     modules, operator = sys.modules, OPERATORS[name]
     library = library_of((*operands, out))
     if "paddle" in modules or "mindspore" in modules or "tensorflow" in modules or "keras" in modules:

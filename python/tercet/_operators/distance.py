@@ -99,7 +99,7 @@ def _entries(form: str, xp: Functions, options: Options, operands: Sequence[Any]
         items = xp.arange(math.prod(leading)).reshape((1, *leading))
         items = xp.broadcast_to(items, (1, *broadcast(tuple(x.shape[:-2]), tuple(y.shape[:-2]))))
         matrix = side.reshape((math.prod(leading) * length, width))
-        return xp.double(xp.take_rows(matrix, items.reshape((-1,))[item] * length + numbers))
+        return xp.double(xp.take(matrix, items.reshape((-1,))[item] * length + numbers, 0))
 
     if form != "nearest":
         return _between(xp, rows_of(x, own), rows_of(y, other), operands, options)
@@ -124,7 +124,8 @@ def _between(xp: Functions, a: Any, b: Any, operands: Sequence[Any], options: Op
     if metric.formula == "dot":
         return total(a * b)
     if metric.formula == "correlation":
-        a, b = (side - total(side)[:, None] / (side.shape[-1] if w is None else w.sum()) for side in (a, b))
+        count = xp.number(a.shape[-1]) if w is None else w.sum()
+        a, b = (side - total(side)[:, None] / count for side in (a, b))
     if metric.formula in ("cosine", "correlation"):
         a, b = (side / xp.sqrt(total(side * side))[:, None] for side in (a, b))
         return total((a - b) * (a - b)) / 2

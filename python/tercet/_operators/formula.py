@@ -17,6 +17,10 @@ class Functions(ABC):
     def __getattr__(self, name: str) -> Any:
         return getattr(self.module, name)
 
+    def number(self, value: float) -> Any:
+        """A factor or a divisor, which must keep all its bits."""
+        return value
+
     @abstractmethod
     def double(self, array: Any) -> Any: ...
 
@@ -29,7 +33,8 @@ class Functions(ABC):
         """The same values, with no derivative."""
 
     @abstractmethod
-    def take_rows(self, matrix: Any, numbers: Any) -> Any: ...
+    def take(self, array: Any, numbers: Any, axis: int) -> Any:
+        """`numbers` is 1-D."""
 
     @abstractmethod
     def running_max(self, array: Any) -> Any:

@@ -82,7 +82,7 @@ def _entries(xp: Functions, options: Options, operands: Sequence[Any], _: None, 
     else:
         x = xp.exact(along_last(x))
         steps = xp.double(x[..., 1:] - x[..., :-1])
-    steps = steps * options["tick"] / options["unit"]
+    steps = steps * xp.number(options["tick"]) / xp.number(options["unit"])
     is_present = ~xp.isnan(xp.zeros_like(y) if options["missing"] == "propagate" else y)
     is_present = is_present if mask is None else is_present & (along_last(mask) == 0)
     y = xp.where(is_present, y, 0.0)
@@ -98,9 +98,9 @@ def _entries(xp: Functions, options: Options, operands: Sequence[Any], _: None, 
     if options["rule"].endswith("simpson") and min(panels, y.shape[-1] - 1) > 1:
         first = xp.clip(xp.arange(panels) // 2 * 2, 0, panels - 2)
         slopes = (y[..., 1:] - y[..., :-1]) / xp.where(steps == 0, 1.0, steps)
-        pairs = steps[..., first] + steps[..., first + 1]
-        bends = (slopes[..., first + 1] - slopes[..., first]) / xp.where(pairs == 0, 1.0, pairs)
-        areas = areas - bends * steps**3 / 6
+        pairs = xp.take(steps, first, -1) + xp.take(steps, first + 1, -1)
+        bends = xp.take(slopes, first + 1, -1) - xp.take(slopes, first, -1)
+        areas = areas - bends / xp.where(pairs == 0, 1.0, pairs) * steps**3 / xp.number(6)
     if not options["rule"].startswith("cumulative"):
         return areas.sum(-1).reshape((-1,))[places]
     running = areas.cumsum(-1) if initial is None else from_zero(areas) + xp.double(initial)

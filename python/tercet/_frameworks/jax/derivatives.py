@@ -27,8 +27,8 @@ class _Functions(Functions):
     def constant(self, array: Any) -> Any:
         return jax.lax.stop_gradient(array)
 
-    def take_rows(self, matrix: Any, numbers: Any) -> Any:
-        return matrix[numbers]
+    def take(self, array: Any, numbers: Any, axis: int) -> Any:
+        return jnp.take(array, numbers, axis, mode="clip")
 
     def running_max(self, array: Any) -> Any:
         return jax.lax.cummax(array, array.ndim - 1)

@@ -48,6 +48,7 @@ class _Graph(CallingBack):
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
         """For each result: the operation, the places of its inputs, and the shapes of its results."""
+        operands = [*map(_constant_if_empty, operands)]
         specs = operator.plan([*map(self.spec, operands)], options)
         run, slots = self.callback(operator, operands, options), [*filter(self.owns, operands)]
 
@@ -55,14 +56,21 @@ class _Graph(CallingBack):
             given = iter(arrays)
             return run(*(EAGER.global_seed() if slot.place is None else next(given) for slot in slots))
 
-        operation = _custom(forward, specs, operator.backward and _bprop(operator, operands, options))
+        operation = _custom(forward, _INPUTS, specs, operator.backward and _bprop(operator, operands, options))
         places = tuple(slot.place for slot in slots if slot.place is not None)
         if len(places) < len(slots):
             operation.add_prim_attr("side_effect_hidden", True)  # or equal draws would be merged
         return [(operation, places, tuple((spec.shape, math.prod(spec.shape)) for spec in specs))] * len(specs)
 
 
-def _custom(function: Callable[..., Sequence[Any]], specs: Sequence[Spec], bprop: Any = None) -> Any:
+def _constant_if_empty(value: Any) -> Any:
+    """A callback can't take an empty tensor."""
+    if not LIBRARY.owns(value) or math.prod(value.shape):
+        return value
+    return np.empty(value.shape, LIBRARY.type_name(value.dtype).replace("bfloat16", "float32"))
+
+
+def _custom(function: Callable[..., Sequence[Any]], inputs: int, specs: Sequence[Spec], bprop: Any = None) -> Any:
     """Its results are flat and never empty, since MindSpore replaces the shapes of scalars."""
 
     def tercet(*arrays: Any) -> tuple[Any, ...]:
@@ -70,7 +78,8 @@ def _custom(function: Callable[..., Sequence[Any]], specs: Sequence[Spec], bprop
         return tuple(np.ravel(result) if result.size else np.zeros(1, spec.dtype) for result, spec in results)
 
     shapes = tuple((max(1, math.prod(spec.shape)),) for spec in specs)
-    return ops.Custom(tercet, shapes, tuple(getattr(mindspore, spec.dtype) for spec in specs), "pyfunc", bprop)
+    dtypes = tuple(getattr(mindspore, spec.dtype) for spec in specs)
+    return ops.Custom(tercet, shapes, dtypes, "pyfunc", bprop).add_prim_attr("inputs_num", inputs)
 
 
 def _bprop(operator: Operator, operands: Sequence[Any], options: Options) -> Callable[..., Any]:
@@ -103,7 +112,7 @@ def _backward(operator: Operator, operands: Sequence[Any], options: Options, ind
     try:
         LIBRARY.require_gradients(operator, operands, [other == index for other in range(len(operands))])
     except (TypeError, ValueError) as error:
-        return _custom(partial(_fail, f"{error}"), specs)
+        return _custom(partial(_fail, f"{error}"), _INPUTS + 2, specs)
     count = sum(map(LIBRARY.owns, operands))
     run = LIBRARY.callback(operator.backward, [*operands, operands[index], operands[index]], options)
 
@@ -111,7 +120,7 @@ def _backward(operator: Operator, operands: Sequence[Any], options: Options, ind
         kept, upstream = (flat[: math.prod(shape)].reshape(shape) for flat in arrays[_INPUTS:])
         return run(*arrays[:count], None if operator.keeps is None else kept, upstream)
 
-    return _custom(backward, specs)
+    return _custom(backward, _INPUTS + 2, specs)
 
 
 def _fail(message: str, *_: Any) -> NoReturn:

@@ -1,4 +1,4 @@
-"""Before Paddle 3.3, a static graph can't call Python. It gets an operator's formula, in Paddle's operations."""
+"""An operator's formula in Paddle's own operations, for a static graph that can't call Python."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._operators import Operator, Options
+from ..._operators import Operator, Options, Spec
 from ..._operators.formula import Functions
 from ..._operators.operator import UNKNOWN
 from ..library import Library
@@ -16,6 +16,9 @@ from ..library import Library
 class _Functions(Functions):
     def arange(self, *bounds: int) -> Any:
         return paddle.arange(*bounds, dtype="int64")
+
+    def number(self, value: float) -> Any:
+        return paddle.full([], value, "float64")
 
     def double(self, array: Any) -> Any:
         return array.astype("float64")
@@ -26,8 +29,8 @@ class _Functions(Functions):
     def constant(self, array: Any) -> Any:
         return array.detach()
 
-    def take_rows(self, matrix: Any, numbers: Any) -> Any:
-        return paddle.index_select(matrix, numbers)
+    def take(self, array: Any, numbers: Any, axis: int) -> Any:
+        return paddle.index_select(array, numbers, axis % array.ndim)
 
     def running_max(self, array: Any) -> Any:
         return paddle.cummax(array, -1)[0]
@@ -41,7 +44,8 @@ class _Functions(Functions):
         return paddle.where(condition, *arrays)
 
 
-def results(library: Library, operator: Operator, operands: Sequence[Any], options: Options) -> list[Any]:
+def results(library: Library, operator: Operator, operands: Sequence[Any], options: Options, refusal: str) -> list[Any]:
+    """`refusal` has a place for the reason."""
     specs = [*map(library.spec, operands)]
     formula, known = operator.formula, [spec for spec in specs if spec]
     try:
@@ -49,7 +53,6 @@ def results(library: Library, operator: Operator, operands: Sequence[Any], optio
             raise ValueError(f"this call of {operator.name} has no formula")
         if any(length is UNKNOWN or length == 0 for spec in known for length in spec.shape):
             raise ValueError("a length is unknown or 0")
-        operator.refuse(specs, options)
         ((shape, dtype),), xp = operator.plan(specs, options), _Functions(paddle)
         values = [*map(_in_graph, operands)]
         size = math.prod(shape)
@@ -59,14 +62,17 @@ def results(library: Library, operator: Operator, operands: Sequence[Any], optio
             for start in range(0, size, step)
         ]
     except ValueError as error:
-        raise ValueError(
-            f"a static graph of Paddle {paddle.__version__} can't call tercet, and {error}; "
-            "use Paddle 3.3 or later, or full_graph=False"
-        ) from None
+        raise ValueError(refusal.format(error)) from None
+    # A run on one value checks the options.
+    operator.refuse([spec and Spec((1,) * len(spec.shape), spec.dtype) for spec in specs], options)
     return [paddle.concat(parts).reshape(shape).astype(dtype)]
 
 
 def _in_graph(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
-    return paddle.assign(value.astype(np.float64 if value.dtype.kind == "f" else np.int64))
+    if value.dtype.kind == "f":
+        return paddle.assign(value.astype(np.float64))
+    # A constant passes through float64.
+    high, low = (paddle.assign(np.asarray(half)) for half in np.divmod(value.astype(np.int64), 2**32))
+    return high * paddle.full([], 2**32, "int64") + low

@@ -1,6 +1,7 @@
 """Paddle's static graphs, where an operator calls Python back."""
 
 import itertools
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from . import dynamic, formulas
 
 # Paddle registers each Python operation under its name.
 _NUMBERS = itertools.count()
+_TOO_OLD = "a static graph can't call tercet, and {}; use Paddle 3.3 or later, or full_graph=False"
+_SAVED = "a saved program can't call tercet, and {}; save the weights instead"
 
 
 class _Static(CallingBack):
@@ -43,7 +46,9 @@ class _Static(CallingBack):
         if operator.backward and any(needs):
             self.require_gradients(operator, operands, needs)
         if not hasattr(paddle.static, "register_op"):
-            return formulas.results(self, operator, operands, options)
+            return formulas.results(self, operator, operands, options, _TOO_OLD)
+        if _is_saving():
+            return formulas.results(self, operator, operands, options, _SAVED)
         if not (operator.backward and any(needs)):
             return self._call_back(operator, operands, options)
         context, places = StaticPyLayerContext(), [i for i, value in enumerate(operands) if self.owns(value)]
@@ -99,6 +104,12 @@ class _Static(CallingBack):
         for result in results:
             result.stop_gradient = True
         return list(results)
+
+
+def _is_saving() -> bool:
+    """Paddle keeps no other sign of it."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any((f.f_globals.get("__name__"), f.f_code.co_name) == ("paddle.jit.api", "save") for f in frames)
 
 
 def _needs_gradient(value: Any) -> bool:

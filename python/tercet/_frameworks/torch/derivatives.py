@@ -31,8 +31,8 @@ class _Functions(Functions):
     def constant(self, array: Tensor) -> Tensor:
         return array.detach()
 
-    def take_rows(self, matrix: Tensor, numbers: Tensor) -> Tensor:
-        return matrix.index_select(0, numbers)
+    def take(self, array: Tensor, numbers: Tensor, axis: int) -> Tensor:
+        return array.index_select(axis, numbers)
 
     def take_along_axis(self, array: Tensor, indices: Tensor, axis: int) -> Tensor:
         return array.gather(axis, indices)
