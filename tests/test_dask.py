@@ -121,6 +121,7 @@ def test_equal_calls_share_their_keys_and_others_never_do(rng):
         assert_allclose(result, call(x), rtol=1e-12)
 
 
+@pytest.mark.skipif(dask.__version__ < "2025", reason="its tokens of the same call vary")
 def test_keys_are_the_same_in_another_process(fresh_python):
     code = """
         import dask.array as da

@@ -88,4 +88,5 @@ def test_lists_are_not_narrowed_before_they_are_subtracted():
 
 @every_function
 def test_as_many_dimensions_as_numpy_allows(call):
-    assert_array_equal(call(TABLE.reshape((1,) * 40 + (3, 4))).squeeze(), call(TABLE))
+    leading = 30 if np.__version__ < "2" else 40
+    assert_array_equal(call(TABLE.reshape((1,) * leading + (3, 4))).squeeze(), call(TABLE))

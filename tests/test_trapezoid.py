@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tercet
 
+numpys = getattr(np, "trapz" if np.__version__ < "2" else "trapezoid")
+
 
 @pytest.mark.parametrize("dim", [0, 1, -1])
 @pytest.mark.parametrize("y_factor", [1, 1 + 2j])
@@ -11,10 +13,10 @@ import tercet
 def test_agrees_with_numpy(rng, dim, y_factor, x_factor):
     y, x = rng.random((9, 20, 70)) * y_factor, rng.random((9, 20, 70)).cumsum(dim) * x_factor
     for points in (x, np.moveaxis(x, dim, -1)[0, 0]):
-        want = np.trapezoid(y, points, axis=dim)
+        want = numpys(y, points, axis=dim)
         assert_allclose(tercet.trapezoid(y, points, dim=dim), want, rtol=1e-13, strict=True)
     assert_allclose(
-        tercet.trapezoid(y, dx=x_factor, axis=dim), np.trapezoid(y, dx=x_factor, axis=dim), rtol=1e-13
+        tercet.trapezoid(y, dx=x_factor, axis=dim), numpys(y, dx=x_factor, axis=dim), rtol=1e-13
     )
 
 

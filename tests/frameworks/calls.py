@@ -75,7 +75,9 @@ def empty(x, y):
 
 
 def multinomial(x, y):
-    return tercet.multinomial(x, 3, False, 2**62 + 1, step=4), tercet.multinomial(y[0], 9, seed=1, dtype="int64")
+    return tercet.multinomial(x, 3, False, 2**62 + 1, step=4), tercet.multinomial(
+        y[0], 9, seed=1, dtype="int64"
+    )
 
 
 def sample_logits(x, y):

@@ -31,7 +31,9 @@ class Compiled:
     @each(calls.WITHOUT_GRADIENTS)
     def test_results_are_numpys(self, function):
         x, y = X.astype("f4"), Y.astype("f4")
-        for got, want in zip(self.compile(function)(self.array(x), self.array(y)), function(x, y), strict=True):
+        for got, want in zip(
+            self.compile(function)(self.array(x), self.array(y)), function(x, y), strict=True
+        ):
             assert_array_equal(self.values(got), want, strict=True)
 
     def test_every_draw_is_fresh_and_follows_the_global_seed(self):
@@ -69,6 +71,6 @@ class Compiled:
             found = self.gradients(lambda x, y: compiled(x, y).sum(), self.array(X), self.array(Y))
             return [*map(self.values, found)]
 
-        with pytest.raises(Exception, match=".") as error:
+        with pytest.raises(Exception, match=r"\w") as error:
             gradients()
         assert cause in str(error.value) + capfd.readouterr().err  # Paddle prints a callback's error

@@ -87,10 +87,13 @@ def test_draws_from_numpys_weights_are_not_frozen():
 
 
 def test_an_exported_program():
+    pytest.importorskip("jax.export")
     function = jax.jit(jax.grad(lambda x, y: calls.cdist(x, y).sum()))
     x, y = calls.X.astype("f4"), calls.Y.astype("f4")
     unchecked = [jax.export.DisabledSafetyCheck.custom_call("tercet")]
-    assert_array_equal(jax.export.export(function, disabled_checks=unchecked)(x, y).call(x, y), function(x, y))
+    assert_array_equal(
+        jax.export.export(function, disabled_checks=unchecked)(x, y).call(x, y), function(x, y)
+    )
 
 
 def test_a_version_too_old(fresh_python):
@@ -118,8 +121,8 @@ def test_traced_masks_and_boxes(rng):
     together = jax.jit(jax.vmap(search, (None, 0, None)))(x, masks, 0.75)
     for item, mask in enumerate(masks):
         alone = jax.jit(search)(x, mask, 0.75)
-        for each, got, want in zip(together, alone, search(x, mask, 0.75), strict=True):
-            assert_array_equal([each[item], got], [want, want])
+        for mapped, got, want in zip(together, alone, search(x, mask, 0.75), strict=True):
+            assert_array_equal([mapped[item], got], [want, want])
 
 
 def test_traced_seeds_steps_and_options(rng):
@@ -160,8 +163,7 @@ def test_the_gradient_of_a_python_number():
 
 def test_gradients_over_devices(fresh_python):
     code = """
-        import calls
-import jax
+        import jax
         jax.config.update("jax_num_cpu_devices", 2)
         P, mesh = jax.sharding.PartitionSpec, jax.sharding.Mesh(jax.devices("cpu"), "rows")
         try:

@@ -5,8 +5,8 @@ import mindspore
 import numpy as np
 import pytest
 from common import Common, Framework, ReadByNumPy
-from modes import Compiled
 from mindspore.graph.api import _pynative_executor
+from modes import Compiled
 
 import tercet
 import tercet.compat.mindspore
@@ -72,6 +72,27 @@ def test_a_graph_refuses_a_sequence_of_tensors():
 
     with pytest.raises(TypeError, match="no sequence of tensors"):
         mindspore.jit(listed)(mindspore.Tensor(calls.X))
+
+
+def test_a_graph_refuses_forward_mode_and_unknown_shapes():
+    def total(x):
+        return tercet.pdist(x).sum()
+
+    def of_some_rows(x):
+        return tercet.pdist(x[x[:, 0] > 0])
+
+    x = mindspore.Tensor(calls.X)
+    with pytest.raises(ValueError, match="second derivatives and forward mode"):
+        mindspore.jvp(total, x, x)
+    with pytest.raises(ValueError, match="whose shapes are known"):
+        mindspore.jit(of_some_rows)(x)
+
+
+def test_vmap():
+    def areas(y):
+        return tercet.trapezoid(y)
+
+    assert mindspore.vmap(areas)(mindspore.Tensor(calls.X)).asnumpy().tolist() == areas(calls.X).tolist()
 
 
 def test_a_generator_seeds_and_advances():

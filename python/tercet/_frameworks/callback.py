@@ -10,7 +10,7 @@ from .library import Library, not_traceable
 
 
 class CallingBack(Library):
-    """A library while it builds a graph. Constants stay NumPy's, so they keep types that the library lacks."""
+    """A library while it builds a graph. Constants stay NumPy's, and so keep types that it lacks."""
 
     def to_numpy(self, array: Any, argument: str) -> NDArray[Any]:
         raise not_traceable(argument)
@@ -33,6 +33,8 @@ class CallingBack(Library):
 
         def run(*arrays: Any) -> Sequence[Any]:
             given = dict(zip(places, arrays, strict=True))
-            return operator.run(*(given.get(index, value) for index, value in enumerate(constants)), **options)
+            return operator.run(
+                *(given.get(index, value) for index, value in enumerate(constants)), **options
+            )
 
         return run

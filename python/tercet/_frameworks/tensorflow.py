@@ -128,7 +128,9 @@ def _gradients(
 ) -> list[Any]:
     """A graph can't tell what a tape outside it will ask for. So there each operand that isn't watched yet
     gets a backward pass of its own, or an operation that fails, and only those that are used run."""
-    are_real = [value is not None and (value.dtype.is_floating or value.dtype.is_complex) for value in operands]
+    are_real = [
+        value is not None and (value.dtype.is_floating or value.dtype.is_complex) for value in operands
+    ]
     needs = [is_watched and is_real for is_watched, is_real in zip(watched, are_real, strict=True)]
     found = gradients(needs) if any(needs) else [None] * len(operands)
     for index, value in enumerate(operands):

@@ -79,7 +79,9 @@ def _stack_paired(specs: Sequence[Any], options: Options) -> Stacking:
     return ([None] * len(specs), options) if is_estimated else _stack(specs, options)
 
 
-def _entries(form: str, xp: Functions, options: Options, operands: Sequence[Any], found: Any, places: Any) -> Any:
+def _entries(
+    form: str, xp: Functions, options: Options, operands: Sequence[Any], found: Any, places: Any
+) -> Any:
     x, y = operands[0], operands[0] if operands[1] is None else operands[1]
     if form == "paired":
         x, y = x[..., None, :], y[..., None, :]
@@ -152,7 +154,7 @@ def _between(xp: Functions, a: Any, b: Any, operands: Sequence[Any], options: Op
 
 
 def _operator(name: str, options: dict[str, type], results: Any, **own: Any) -> Operator:
-    usual = {
+    usual: dict[str, Any] = {
         "operands": _OPERANDS,
         "prepare": _prepare,
         "stack": _stack,

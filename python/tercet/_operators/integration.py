@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import _timeseries
 from .._carriers import split_mask
 from .._origin import from_origin
@@ -18,7 +20,11 @@ def _prepare(library: Any, operands: Sequence[Any], options: Options) -> tuple[S
     x, x_mask = (x, None) if library and library.owns(x) else split_mask(x, "x")
     if x_mask is not None and not takes_masks:
         raise ValueError("x has masked entries, which only the trapezoidal rules take")
-    mask = _timeseries.joined_mask(y, y_mask, x_mask, options["dim"])
+    like_y = y
+    if x_mask is not None and library and library.owns(y):
+        # The mask broadcasts along a length that a graph doesn't know yet.
+        like_y = np.broadcast_to(0, [*map(int, library.spec(y).shape)])
+    mask = _timeseries.joined_mask(like_y, y_mask, x_mask, options["dim"])
     is_even = x is None and dx is not None
     spacing, argument = (dx, "dx") if is_even else (x, "x")
     if spacing is None or (library and library.owns(spacing)):

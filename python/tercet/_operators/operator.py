@@ -62,7 +62,9 @@ def broadcast(a: Shape, b: Shape) -> Shape:
     """Unlike NumPy's, it takes symbolic lengths."""
     pairs = list(zip(padded(a, len(b)), padded(b, len(a)), strict=True))
     require(all(first == second or first == 1 or second == 1 for first, second in pairs))
-    return tuple(second if first == 1 and (first is not UNKNOWN or second != 1) else first for first, second in pairs)
+    return tuple(
+        second if first == 1 and (first is not UNKNOWN or second != 1) else first for first, second in pairs
+    )
 
 
 def padded(shape: Shape, ndim: int) -> Shape:
@@ -130,7 +132,15 @@ class Operator:
         operands, options = (*self.operands, "kept", "upstream"), self.options | {"wanted": int}
         name = f"{self.name}_backward"
         backward = Operator(
-            name, operands, options, results, self.prepare, self.variables, stack=stack, may_wait=self.may_wait, forward=self
+            name,
+            operands,
+            options,
+            results,
+            self.prepare,
+            self.variables,
+            stack=stack,
+            may_wait=self.may_wait,
+            forward=self,
         )
         object.__setattr__(self, "backward", backward)
         return self

@@ -117,7 +117,9 @@ class Jax(Batching):
 
         def jvp(primals: Any, directions: Any) -> Any:
             # `grad` hands a Python number on as it is.
-            primals = [jnp.asarray(value) if isinstance(value, float | complex) else value for value in primals]
+            primals = [
+                jnp.asarray(value) if isinstance(value, float | complex) else value for value in primals
+            ]
             results = function(*primals)
             return results, derivatives.tangents(self, operator, options, primals, directions, results)
 
@@ -183,7 +185,11 @@ class Jax(Batching):
 def _replicated(array: Any) -> Any:
     """The handler takes whole arrays. Where shardings are types, saying so also reshards the cotangent."""
     sharding = jax.typeof(array).sharding
-    return reshard(array, jax.sharding.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec())) if any(sharding.spec) else array
+    return (
+        reshard(array, jax.sharding.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec()))
+        if any(sharding.spec)
+        else array
+    )
 
 
 def _varying_alike(values: Sequence[Any], sources: Sequence[Any] = ()) -> list[Any]:

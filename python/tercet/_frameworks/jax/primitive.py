@@ -67,10 +67,14 @@ def pushed_forward(function: Function, moving: Sequence[int]) -> Function:
     return tangents
 
 
-def _jvp(arguments: Sequence[Any], tangents: Sequence[Any], *, count: int, function: Function, transpose: Any) -> Any:
+def _jvp(
+    arguments: Sequence[Any], tangents: Sequence[Any], *, count: int, function: Function, transpose: Any
+) -> Any:
     like, inputs = arguments[:count], arguments[count:]
     results = deferred(function, inputs, like, transpose)
-    moving = {index: tangent for index, tangent in enumerate(tangents[count:]) if type(tangent) is not ad.Zero}
+    moving = {
+        index: tangent for index, tangent in enumerate(tangents[count:]) if type(tangent) is not ad.Zero
+    }
     if not moving:
         return results, [ad.Zero(jax.typeof(result)) for result in results]
     return results, deferred(pushed_forward(function, [*moving]), [*inputs, *moving.values()], like)
@@ -102,7 +106,9 @@ def _transpose(
     return [*[None] * count, *map(found.get, range(length))]
 
 
-def _batch(arguments: Sequence[Any], axes: Sequence[Any], *, count: int, function: Function, transpose: Any) -> Any:
+def _batch(
+    arguments: Sequence[Any], axes: Sequence[Any], *, count: int, function: Function, transpose: Any
+) -> Any:
     size = next(value.shape[axis] for value, axis in zip(arguments, axes, strict=True) if axis is not None)
     like = jax.vmap(lambda *values: values, axes[:count], axis_size=size)(*arguments[:count])
     axes = tuple(axes[count:])

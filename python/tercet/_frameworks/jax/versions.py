@@ -26,4 +26,6 @@ def varying_axes(array: Any) -> frozenset[Any]:
 
 
 def vary(array: Any, axes: tuple[Any, ...]) -> Any:
-    return jax.lax.pcast(array, axes, to="varying") if hasattr(jax.lax, "pcast") else jax.lax.pvary(array, axes)
+    return (
+        jax.lax.pcast(array, axes, to="varying") if hasattr(jax.lax, "pcast") else jax.lax.pvary(array, axes)
+    )

@@ -56,11 +56,13 @@ class _Graph(CallingBack):
             given = iter(arrays)
             return run(*(EAGER.global_seed() if slot.place is None else next(given) for slot in slots))
 
-        operation = _custom(forward, _INPUTS, specs, operator.backward and _bprop(operator, operands, options))
+        operation = _custom(
+            forward, _INPUTS, specs, operator.backward and _bprop(operator, operands, options)
+        )
         places = tuple(slot.place for slot in slots if slot.place is not None)
         if len(places) < len(slots):
             operation.add_prim_attr("side_effect_hidden", True)  # or equal draws would be merged
-        return [(operation, places, tuple((spec.shape, math.prod(spec.shape)) for spec in specs))] * len(specs)
+        return [(operation, places, tuple(spec.shape for spec in specs))] * len(specs)
 
 
 def _constant_if_empty(value: Any) -> Any:
@@ -70,7 +72,7 @@ def _constant_if_empty(value: Any) -> Any:
     return np.empty(value.shape, LIBRARY.type_name(value.dtype).replace("bfloat16", "float32"))
 
 
-def _custom(function: Callable[..., Sequence[Any]], inputs: int, specs: Sequence[Spec], bprop: Any = None) -> Any:
+def _custom(function: Callable[..., Sequence[Any]], inputs: int, specs: Sequence[Spec], bprop: Any) -> Any:
     """Its results are flat and never empty, since MindSpore replaces the shapes of scalars."""
 
     def tercet(*arrays: Any) -> tuple[Any, ...]:
@@ -97,7 +99,7 @@ def _bprop(operator: Operator, operands: Sequence[Any], options: Options) -> Cal
             tensor = inputs[i]
             if i < count and are_floats[i]:
                 flat = passes[i](a, b, c, d, e, f, g, h, out[kept], dout[0])[0]
-                gradients += (flat[: tensor.size].reshape(tensor.shape).astype(tensor.dtype),)
+                gradients += (flat.reshape(tensor.shape).astype(tensor.dtype),)
             else:
                 gradients += (ops.zeros_like(tensor),)
         return gradients
@@ -112,7 +114,7 @@ def _backward(operator: Operator, operands: Sequence[Any], options: Options, ind
     try:
         LIBRARY.require_gradients(operator, operands, [other == index for other in range(len(operands))])
     except (TypeError, ValueError) as error:
-        return _custom(partial(_fail, f"{error}"), _INPUTS + 2, specs)
+        return _custom(partial(_fail, f"{error}"), _INPUTS + 2, specs, _second_order)
     count = sum(map(LIBRARY.owns, operands))
     run = LIBRARY.callback(operator.backward, [*operands, operands[index], operands[index]], options)
 
@@ -120,7 +122,30 @@ def _backward(operator: Operator, operands: Sequence[Any], options: Options, ind
         kept, upstream = (flat[: math.prod(shape)].reshape(shape) for flat in arrays[_INPUTS:])
         return run(*arrays[:count], None if operator.keeps is None else kept, upstream)
 
-    return _custom(backward, _INPUTS + 2, specs)
+    return _custom(backward, _INPUTS + 2, specs, _second_order)
+
+
+def _second_order(
+    a: Any,
+    b: Any,
+    c: Any,
+    d: Any,
+    e: Any,
+    f: Any,
+    g: Any,
+    h: Any,
+    kept: Any,
+    upstream: Any,
+    out: Any,
+    dout: Any,
+) -> NoReturn:
+    raise ValueError(
+        "tercet has second derivatives and forward mode in PyTorch and JAX, but not in mindspore"
+    )
+
+
+def _shaped(flat: Any, shape: tuple[int, ...]) -> Any:
+    return (flat[:0] if 0 in shape else flat).reshape(shape)
 
 
 def _fail(message: str, *_: Any) -> NoReturn:
@@ -152,7 +177,9 @@ def _value(place: int, given: dict[str, Any]) -> Any:
     if _holds_tensor(given["dtype"]):
         raise TypeError("in MindSpore's graph mode, tercet takes no sequence of tensors; stack them into one")
     if _is_variable(given["dtype"], given["value"]):
-        raise TypeError("in MindSpore's graph mode, tercet takes constants and tensors, but no mutable number")
+        raise TypeError(
+            "in MindSpore's graph mode, tercet takes constants and tensors, but no mutable number"
+        )
     return given["value"]
 
 
@@ -168,7 +195,7 @@ def _is_variable(dtype: Any, value: Any) -> bool:
 
 
 def compile_as(function: Callable[..., Any], planning: Callable[..., Any]) -> None:
-    """Lets graph mode call `function`. `planning` is the same function, with its call claimed for `LIBRARY`."""
+    """Lets graph mode call `function`. `planning` is the same, with its calls claimed for `LIBRARY`."""
     plan = _Plan(planning)
 
     def form(*arguments: Any, **keywords: Any) -> Any:
@@ -181,7 +208,7 @@ def compile_as(function: Callable[..., Any], planning: Callable[..., Any]) -> No
         for _ in range(_INPUTS - len(places)):
             tensors += (ops.zeros(1),)
         flat = operation(*tensors)
-        results = [flat[i][: shapes[i][1]].reshape(shapes[i][0]) for i in range(len(shapes))]
+        results = [_shaped(flat[i], shapes[i]) for i in range(len(shapes))]
         # A named tuple would stop the gradient.
         return results[0] if len(results) == 1 else (results[0], results[1])
 

@@ -1,4 +1,4 @@
-"""Paddle. Its bytecode translator never follows a call in here: it breaks its graph, and the call runs eagerly."""
+"""Paddle. A call runs eagerly, or joins the static graph that is being built."""
 
 import paddle
 

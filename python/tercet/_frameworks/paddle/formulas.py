@@ -44,7 +44,9 @@ class _Functions(Functions):
         return paddle.where(condition, *arrays)
 
 
-def results(library: Library, operator: Operator, operands: Sequence[Any], options: Options, refusal: str) -> list[Any]:
+def results(
+    library: Library, operator: Operator, operands: Sequence[Any], options: Options, refusal: str
+) -> list[Any]:
     """`refusal` has a place for the reason."""
     specs = [*map(library.spec, operands)]
     formula, known = operator.formula, [spec for spec in specs if spec]

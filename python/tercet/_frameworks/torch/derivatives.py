@@ -61,9 +61,7 @@ class NoGradient(torch.autograd.Function):
     jvp = backward
 
 
-def save(
-    operator: Operator, ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]
-) -> None:
+def save(operator: Operator, ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
     operands, ctx.options = operator.split(inputs)
     saved = (*operands, None if operator.keeps is None else output[operator.keeps])
     ctx.save_for_backward(*saved)
@@ -130,7 +128,8 @@ def jvp(library: Library, operator: Operator, ctx: Any, *tangents: Any) -> tuple
     """PyTorch turns forward mode off here, so that an outer `jvp` would take the result for a constant."""
     with forward_ad._set_fwd_grad_enabled(True):
         saved = [
-            value if value is None else forward_ad.unpack_dual(value, level=0).primal for value in ctx.saved_tensors
+            value if value is None else forward_ad.unpack_dual(value, level=0).primal
+            for value in ctx.saved_tensors
         ]
         return _tangents(library, operator, ctx, saved, tangents)
 
@@ -161,5 +160,6 @@ def _tangents(
     parts: list[Any] = [part for part in (hvp, adjoints) if part]
     zeros = [operands[0].new_zeros(shape, dtype=dtype) for shape in ctx.shapes]
     return tuple(
-        sum((part[index].to(dtype) for part in parts if index in indices), zero) for index, zero in enumerate(zeros)
+        sum((part[index].to(dtype) for part in parts if index in indices), zero)
+        for index, zero in enumerate(zeros)
     )

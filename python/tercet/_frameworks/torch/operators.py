@@ -68,7 +68,7 @@ class Operation:
             derivatives.save(self.operator, ctx, arguments, results)
             return results
 
-        passes = {
+        passes: dict[str, Callable[..., Any]] = {
             "forward": forward,
             "backward": partial(derivatives.backward, self.library, self.operator),
             "jvp": partial(derivatives.jvp, self.library, self.operator),
@@ -81,7 +81,9 @@ class Operation:
         if len(results) == self.operator.outputs:
             return tuple(results)
         found = dict(zip(wanted(options), results, strict=True))
-        return tuple(found[i] if i in found else results[0].new_empty(0) for i in range(self.operator.outputs))
+        return tuple(
+            found[i] if i in found else results[0].new_empty(0) for i in range(self.operator.outputs)
+        )
 
     def _run(self, *arguments: Any) -> tuple[Tensor, ...]:
         operands, options = self.operator.split(arguments)
@@ -123,13 +125,17 @@ class Operation:
 
     def _batched(self, interpreter: Any, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
         (operands, options), level = self.operator.split(arguments), interpreter.level()
-        pairs = [(None, None) if value is None else _functorch._unwrap_batched(value, level) for value in operands]
+        pairs: list[Any] = [
+            (None, None) if value is None else _functorch._unwrap_batched(value, level) for value in operands
+        ]
         are_batched = [axis is not None for _, axis in pairs]
         with interpreter.lower():
             if not any(are_batched):
                 return self.dispatched(*arguments)
             operands = [value if axis is None else value.movedim(axis, 0) for value, axis in pairs]
-            results = self.library.batch(self.operator, operands, are_batched, interpreter.batch_size(), options)
+            results = self.library.batch(
+                self.operator, operands, are_batched, interpreter.batch_size(), options
+            )
         return self._padded([_functorch._add_batch_dim(result, 0, level) for result in results], options)
 
 
