@@ -104,7 +104,7 @@ def tracing_library() -> Library | None:
             return _tracing("jax")
         if "tensorflow" in modules and modules["tensorflow"].inside_function():
             return _tracing("tensorflow")
-        if "paddle" in modules and not modules["paddle"].in_dynamic_mode():
+        if "paddle" in modules and modules["paddle"].base.dygraph.base.in_to_static_mode():
             return _tracing("paddle")
     except (AttributeError, KeyError):  # an unsupported version must not stop NumPy's draws
         pass

@@ -126,6 +126,7 @@ impl<'a> Input<'a> {
             let stride = run.rows().next_multiple_of(LANES);
             let tile = tile.take(run.columns() * stride);
             run.transposed().copy_to(tile, stride);
+            checkpoint(done.len());
             let first = Group { values: tile, stride, first_row: rows.start };
             let fallback = draw(Tile { first, out: done, count });
             for row in set_bits(fallback & u64::MAX >> (TILE - run.rows())) {
@@ -138,7 +139,11 @@ impl<'a> Input<'a> {
 
     /// How many rows make a task, and how much work the threads can share that way. A few long rows are
     /// taken in turn instead, and each is shared.
+    #[inline]
     pub fn tasks(&self, row_cycles: f64) -> (usize, f64) {
+        if self.rows() == 1 {
+            return (1, 0.0);
+        }
         let (rows, threads) = (self.rows(), allowed());
         let is_shared_inside =
             row_cycles > 2e6 && self.band_rows() == 1 && rows < 4 * threads && !rows.is_multiple_of(threads);
