@@ -38,7 +38,7 @@ class Compiled:
 
     def test_every_draw_is_fresh_and_follows_the_global_seed(self):
         draw, weights = self.compile(calls.fresh_draws), self.array(calls.MANY)
-        draw(weights)
+        self.values(draw(weights)[0])
 
         def run():
             self.seed(3)

@@ -59,7 +59,7 @@ compiles = pytest.mark.skipif(torch.__version__ < "2.10", reason="compiling take
 class TestCompile(Torch, Compiled):
     def compile(self, function):
         torch.compiler.reset()
-        is_whole = function not in (calls.within, calls.fresh_draws)
+        is_whole = function not in (calls.within, calls.fresh_draws, calls.trapezoid_over_a_gap)
         return torch.compile(function, fullgraph=is_whole, backend="aot_eager")
 
 

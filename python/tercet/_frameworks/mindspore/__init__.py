@@ -12,8 +12,11 @@ from ..library import Library, on_another_device, require_version
 
 require_version(mindspore, (2, 9))
 
-from mindspore.common.seed import _get_graph_seed  # noqa: E402
+from mindspore.common.seed import _get_graph_seed, _get_op_seed, _update_seeds  # noqa: E402
 from mindspore.graph.api import _pynative_executor  # noqa: E402
+
+# Its multiples lie far apart.
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 class MindSpore(Library):
@@ -30,12 +33,18 @@ class MindSpore(Library):
     def from_numpy(self, array: NDArray[Any], like: Any = None) -> Any:
         return mindspore.Tensor.from_numpy(array)
 
-    def global_seed(self) -> int:
-        """What `mindspore.set_seed` was given, and a counter that it resets."""
+    def global_seed(self, stream: int = 0) -> int:
+        """What `mindspore.set_seed` was given, and a counter that it resets. Each stream has its own."""
         if mindspore.get_seed() is None:
             return super().global_seed()
-        seed, counter = _get_graph_seed(None, "tercet")
-        return int(seed) << 32 | int(counter)
+        seed, counter = _get_graph_seed(None, f"tercet_{stream}")
+        return (int(seed) << 32 | int(counter)) ^ (stream * _GOLDEN_RATIO % 2**64)
+
+    def new_stream(self) -> int:
+        """For an operation of a graph, whose threads keep no order among operations."""
+        stream = int(_get_op_seed(1, "tercet_streams"))
+        _update_seeds(1, "tercet_streams")
+        return stream
 
     def is_recorded(self, operator: Operator | None, operands: Sequence[Any]) -> bool:
         if not (operator and operator.variables and _pynative_executor.requires_grad()):

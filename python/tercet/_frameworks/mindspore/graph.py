@@ -51,16 +51,17 @@ class _Graph(CallingBack):
         operands = [*map(_constant_if_empty, operands)]
         specs = operator.plan([*map(self.spec, operands)], options)
         run, slots = self.callback(operator, operands, options), [*filter(self.owns, operands)]
+        places = tuple(slot.place for slot in slots if slot.place is not None)
+        stream = EAGER.new_stream() if len(places) < len(slots) else 0
 
         def forward(*arrays: Any) -> Sequence[Any]:
             given = iter(arrays)
-            return run(*(EAGER.global_seed() if slot.place is None else next(given) for slot in slots))
+            return run(*(EAGER.global_seed(stream) if slot.place is None else next(given) for slot in slots))
 
         operation = _custom(
             forward, _INPUTS, specs, operator.backward and _bprop(operator, operands, options)
         )
-        places = tuple(slot.place for slot in slots if slot.place is not None)
-        if len(places) < len(slots):
+        if stream:
             operation.add_prim_attr("side_effect_hidden", True)  # or equal draws would be merged
         return [(operation, places, tuple(spec.shape for spec in specs))] * len(specs)
 
