@@ -14,10 +14,10 @@ def test_agrees_with_numpy(rng, dim, y_factor, x_factor):
     y, x = rng.random((9, 20, 70)) * y_factor, rng.random((9, 20, 70)).cumsum(dim) * x_factor
     for points in (x, np.moveaxis(x, dim, -1)[0, 0]):
         want = numpys(y, points, axis=dim)
-        assert_allclose(tercet.trapezoid(y, points, dim=dim), want, rtol=1e-13, strict=True)
-    assert_allclose(
-        tercet.trapezoid(y, dx=x_factor, axis=dim), numpys(y, dx=x_factor, axis=dim), rtol=1e-13
-    )
+        got = tercet.trapezoid(y, points, dim=dim)
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        assert_allclose(got, want, rtol=1e-13)
+    assert_allclose(tercet.trapezoid(y, dx=x_factor, axis=dim), numpys(y, dx=x_factor, axis=dim), rtol=1e-13)
 
 
 def test_one_dimension_gives_a_numpy_scalar():

@@ -29,8 +29,8 @@ class Layer(keras.layers.Layer):
     [
         (tercet.cdist, [0.6, 0.8]),
         (lambda x, centres: tercet.nearest(x, centres, p=1).distances, [1, 1]),
-        (lambda x, centres: tercet.paired(centres, [3, 4])[:, None] + 0 * x[:, :1], [0.6, 0.8]),
-        (lambda x, centres: tercet.cumulative_trapezoid(centres, dx=-2) + x[:, :1], [1, 1]),
+        (lambda x, centres: tercet.paired(x[:, None], centres), [0.6, 0.8]),
+        (lambda x, centres: keras.ops.add(tercet.cumulative_trapezoid(centres, dx=-2), x[:, :1]), [1, 1]),
     ],
 )
 def test_one_step_follows_the_gradient(function, want, run_eagerly):
