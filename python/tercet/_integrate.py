@@ -20,7 +20,7 @@ def _integrate(
             raise TypeError("axis is another name for dim; pass only one")
         dim = axis
     # `y` comes first, since `torch.compile` can't read a NumPy array's type.
-    is_x_plain = type(y) is type(x) is ndarray and x.dtype.kind not in "mMO"
+    is_x_plain = type(y) is ndarray and type(x) is ndarray and x.dtype.kind not in "mMO"
     is_plain = is_x_plain or (x is None and (dx is None or type(dx) in (float, int)))
     if (
         is_plain

@@ -88,6 +88,29 @@ def test_a_graph_refuses_forward_mode_and_unknown_shapes():
         mindspore.jit(of_some_rows)(x)
 
 
+def test_an_export_is_refused():
+    with pytest.raises(ValueError, match="an exported graph can't hold"):
+        mindspore.export(Centres(), mindspore.ops.ones((1, 2)), file_name="centres", file_format="MINDIR")
+
+
+def test_graph_mode_names_the_import_that_it_needs(tmp_path, fresh_python):
+    (tmp_path / "model.py").write_text(
+        "import tercet\n"
+        "def cdist(x): return tercet.cdist(x, x)\n"
+        "def simpson(x): return tercet.simpson(x)\n"
+        "def multinomial(x): return tercet.multinomial(x, 1)\n"
+    )
+    code = """
+        import mindspore, model
+        for function in model.cdist, model.simpson, model.multinomial:
+            try:
+                mindspore.jit(function)(mindspore.ops.ones((2, 2)))
+            except TypeError as error:
+                print("named:", "import tercet.compat.mindspore" in str(error))
+    """
+    assert fresh_python(code).count("named: True") == 3
+
+
 def test_vmap():
     def areas(y):
         return tercet.trapezoid(y)

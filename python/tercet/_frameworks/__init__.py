@@ -12,6 +12,7 @@ import numpy as np
 from .._operators import OPERATORS, Operator, Options
 from .._per_row import is_fresh, is_instance
 from .library import Library, not_constant
+from .rewriters import refusing_graph_mode
 
 # Whatever `numpy.asarray` takes, or a framework's array; and an array of the same library.
 ArrayLike: TypeAlias = Any
@@ -73,6 +74,7 @@ def untranslated(function: Callable[_Arguments, _Result]) -> Callable[_Arguments
     return wrapper
 
 
+@refusing_graph_mode
 @untranslated
 def call(name: str, operands: Sequence[Any], options: Options, out: Any = None) -> Sequence[Any]:
     """Runs an operator on the public function's arguments."""
@@ -92,6 +94,7 @@ def call(name: str, operands: Sequence[Any], options: Options, out: Any = None) 
     return operator.run(*operands, **options) if out is None else operator.run(*operands, **options, out=out)
 
 
+@refusing_graph_mode
 def tracing_library() -> Library | None:
     """The library that is tracing the caller, if any. Tiny draws ask, so an idle one's adapter stays out."""
     modules = sys.modules

@@ -1,5 +1,6 @@
 """Operators in a graph that can hold them only as calls of Python."""
 
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,12 @@ from numpy.typing import NDArray
 
 from .._operators import Operator, Options
 from .library import Library, not_traceable
+
+
+def is_called_from(module: str, function: str) -> bool:
+    """For an export that leaves no other sign, and that can't hold a call of Python."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any((f.f_globals.get("__name__"), f.f_code.co_name) == (module, function) for f in frames)
 
 
 class CallingBack(Library):

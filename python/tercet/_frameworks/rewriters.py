@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from types import FunctionType
-from typing import Any
+from typing import Any, NoReturn, TypeVar
+
+_Function = TypeVar("_Function")
 
 
 class _PaddleOptions:
@@ -22,6 +24,16 @@ _MARKS = {
     "__jst_not_to_static": _PaddleOptions(),  # Paddle 3.0
     "___jit_transform_options___": _PaddleOptions(),
 }
+
+
+def _refusal(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise TypeError("import tercet.compat.mindspore before MindSpore's graph mode compiles a call of tercet")
+
+
+def refusing_graph_mode(function: _Function) -> _Function:
+    """For a private function. MindSpore compiles the source of whatever a function says that it wraps."""
+    vars(function)["__wrapped__"] = _refusal
+    return function
 
 
 def leave_as_written(values: Iterable[Any]) -> None:

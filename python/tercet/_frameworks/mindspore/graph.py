@@ -16,7 +16,7 @@ from mindspore import ops
 from mindspore.graph._parse.resources import convert_object_map
 
 from ..._operators import Operator, Options, Spec
-from ..callback import CallingBack
+from ..callback import CallingBack, is_called_from
 from . import LIBRARY as EAGER
 
 # A `bprop` has a fixed list of parameters, so every operation takes as many inputs as the widest operator.
@@ -48,6 +48,10 @@ class _Graph(CallingBack):
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
         """For each result: the operation, the places of its inputs, and the shapes of its results."""
+        if is_called_from("mindspore.train.serialization", "export"):
+            raise ValueError(
+                "tercet's operators call Python, which an exported graph can't hold; save a checkpoint"
+            )
         operands = [*map(_constant_if_empty, operands)]
         specs = operator.plan([*map(self.spec, operands)], options)
         run, slots = self.callback(operator, operands, options), [*filter(self.owns, operands)]

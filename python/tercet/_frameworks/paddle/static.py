@@ -1,7 +1,6 @@
 """Paddle's static graphs, where an operator calls Python back."""
 
 import itertools
-import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from paddle.jit.dy2static.py_layer import StaticPyLayerContext
 
 from ..._operators import Operator, Options, Spec
 from ..._operators.operator import UNKNOWN
-from ..callback import CallingBack
+from ..callback import CallingBack, is_called_from
 from . import dynamic, formulas
 
 # Paddle registers each Python operation under its name.
@@ -47,7 +46,7 @@ class _Static(CallingBack):
             self.require_gradients(operator, operands, needs)
         if not hasattr(paddle.static, "register_op"):
             return formulas.results(self, operator, operands, options, _TOO_OLD)
-        if _is_saving():
+        if is_called_from("paddle.jit.api", "save"):
             return formulas.results(self, operator, operands, options, _SAVED)
         if not (operator.backward and any(needs)):
             return self._call_back(operator, operands, options)
@@ -104,12 +103,6 @@ class _Static(CallingBack):
         for result in results:
             result.stop_gradient = True
         return list(results)
-
-
-def _is_saving() -> bool:
-    """Paddle keeps no other sign of it."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return any((f.f_globals.get("__name__"), f.f_code.co_name) == ("paddle.jit.api", "save") for f in frames)
 
 
 def _needs_gradient(value: Any) -> bool:
