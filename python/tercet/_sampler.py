@@ -58,7 +58,8 @@ class WeightedSampler:
 
     def sample(self, num_samples: SupportsIndex, seed: Any = None, *, step: SupportsIndex = 0) -> Array:
         """`(..., num_samples)` int64 indices. `seed` and `step` are as in `multinomial`."""
-        if self._library is None and type(seed) is type(step) is int:
+        is_plain = type(seed) is int or (seed is None and tracing_library() is None)
+        if is_plain and self._library is None and type(step) is int:
             return self._tables.sample(num_samples, seed, step)
         return self._sample(num_samples, seed, step)
 
