@@ -22,6 +22,7 @@ def _integrate(
         if dim != -1:
             raise TypeError("axis is another name for dim; pass only one")
         dim = axis
+    # `y` comes first, since `torch.compile` can't read a NumPy array's type.
     if (
         type(y) is ndarray
         and (

@@ -1,0 +1,38 @@
+"""tercet's array functions, giving TensorFlow's tensors whatever they are given.
+
+>>> cdist([[0, 0]], [[3, 4]])
+<tf.Tensor: shape=(1, 1), dtype=float32, numpy=array([[5.]], dtype=float32)>
+"""
+
+import tercet
+
+from .._frameworks import claimed_for, library_named
+
+__all__ = [
+    "cdist",
+    "cumulative_simpson",
+    "cumulative_trapezoid",
+    "multinomial",
+    "nearest",
+    "paired",
+    "pdist",
+    "sample_logits",
+    "simpson",
+    "trapezoid",
+    "within",
+]
+
+# Without a TensorFlow that tercet supports, the import fails, not the first call.
+library_named("tensorflow")
+
+cdist = claimed_for("tensorflow", tercet.cdist)
+pdist = claimed_for("tensorflow", tercet.pdist)
+paired = claimed_for("tensorflow", tercet.paired)
+nearest = claimed_for("tensorflow", tercet.nearest)
+within = claimed_for("tensorflow", tercet.within)
+multinomial = claimed_for("tensorflow", tercet.multinomial)
+sample_logits = claimed_for("tensorflow", tercet.sample_logits)
+trapezoid = claimed_for("tensorflow", tercet.trapezoid)
+cumulative_trapezoid = claimed_for("tensorflow", tercet.cumulative_trapezoid)
+simpson = claimed_for("tensorflow", tercet.simpson)
+cumulative_simpson = claimed_for("tensorflow", tercet.cumulative_simpson)
