@@ -78,12 +78,13 @@ test-packages: test-wheel
 	tests/packages/install.sh git+file://$(CURDIR)
 	tests/packages/depend.sh
 
-# Takes micromamba, and Debian's qemu-user and gcc-aarch64-linux-gnu. The compiler is the oldest supported.
+# Takes micromamba, and Debian's qemu-user and gcc-aarch64-linux-gnu. The compiler is the oldest supported,
+# and the CPU has the dot product.
 test-arm: export TERCET_TEST_ROUNDS ?= 0.25
 test-arm: build/arm/bin/cargo
 	PATH=$(CURDIR)/build/arm/bin:$$PATH CARGO_TARGET_DIR=build/arm/target \
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
-	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu" \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu" \
 	cargo test --locked --tests --target aarch64-unknown-linux-gnu
 
 build/arm/bin/cargo:

@@ -251,9 +251,9 @@ fn block_len(context: &Context, queries: usize, part: &Part, kind: Option<Kind>)
                 (rows, true)
             } else {
                 // Each block packs all the rows, so wide ones take few blocks.
-                let least = size.width.min(BLOCK_ROWS);
+                let least = size.width.clamp(8 * TILE_ROWS, BLOCK_ROWS);
                 let blocks = (queries / least / threads).clamp(1, 8) * threads;
-                (rows.min(queries.div_ceil(blocks).next_multiple_of(8 * TILE_ROWS)), false)
+                (rows.min(queries.div_ceil(blocks).next_multiple_of(TILE_ROWS)), false)
             }
         }
     }

@@ -118,7 +118,7 @@ pub fn choose(context: &Context, queries: usize, part: &Part, kept: Option<Kind>
     for (kind, is_built) in kept.map(|kind| (kind, false)).into_iter().chain(fresh.map(|kind| (kind, true))) {
         let cycles = match kind {
             // The tiles depend less on the data, so a build must win clearly.
-            _ if is_built => 1.15 * (kind.query_cycles(&costs) + kind.build_cycles(&costs) / queries as f64),
+            _ if is_built => 1.3 * (kind.query_cycles(&costs) + kind.build_cycles(&costs) / queries as f64),
             // A kept tree still has the rows that are masked.
             Kind::Tree if part.len < part.rows.rows() => {
                 costs.tree() * (part.rows.rows() as f64 / part.len as f64).powf(0.8)

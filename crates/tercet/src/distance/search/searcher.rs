@@ -169,7 +169,7 @@ impl<'k> Searcher<'k> {
             queries.rows,
         );
         // Whole tiles on every level, and more where most are masked.
-        let step = (CODE_BLOCK_BYTES / codes.quantiser.stride).clamp(48, 2048)
+        let step = (CODE_BLOCK_BYTES / codes.quantiser.stride).min(codes.rows.len() / 16).clamp(48, 2048)
             * (codes.rows.len() / part.len).clamp(1, 16)
             / 12
             * 12;
