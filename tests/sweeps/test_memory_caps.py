@@ -45,4 +45,4 @@ def test_no_cap_aborts_a_call_or_changes_its_result():
 
 
 if __name__ == "__main__":
-    forked.sweep(check, SHAPES, 2)
+    forked.sweep(check, SHAPES, 3)

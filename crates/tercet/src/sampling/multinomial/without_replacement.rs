@@ -103,8 +103,8 @@ fn moments_of<S: Simd, T: Real>(weights: &[T]) -> [f64; 3] {
 struct Collector<T> {
     found: Vec<Keyed>,
     weights: Scratch<T>,
-    uniforms: Scratch<f64>,
-    kept_weights: Scratch<f64>,
+    /// A group's uniforms, and then the weights that are kept.
+    floats: Scratch<f64>,
     kept: Scratch<usize>,
 }
 
@@ -164,10 +164,10 @@ impl<T: Real> Collector<T> {
     /// Adds the categories of `group` whose keys are within `limit`.
     fn filter(&mut self, job: &Job, row: Row, group: Range<usize>, limit: Limit) {
         let padded = group.len().next_multiple_of(BATCH);
-        let uniforms = self.uniforms.take(padded);
+        let (uniforms, kept_weights) = self.floats.take(2 * padded).split_at_mut(padded);
         job.stream.fill(job.row_number(row.index), group.start, uniforms);
         let weights = row.read(group.clone(), &mut self.weights);
-        let (kept_weights, kept) = (self.kept_weights.take(padded), self.kept.take(padded));
+        let kept = self.kept.take(padded);
         let mut len = 0;
         dispatch!(S => {
             for (word, weights) in weights.chunks(64).enumerate() {
