@@ -50,9 +50,9 @@ def split_mask(value: Any, argument: str) -> tuple[Any, Mask]:
         return split_mask(value.data, argument)
     # Dask's own conversion drops masks.
     array = np.asanyarray(value.compute() if package_of(value) == "dask" else value)
-    mask = np.asarray(getattr(array, "mask", False))
-    is_masked = mask.dtype == bool and any(map(np.any, runs(mask)))
-    array, mask = np.asarray(array), mask if is_masked else None
+    flags = np.asarray(getattr(array, "mask", False))
+    mask: Mask = flags if flags.dtype == bool and any(map(np.any, runs(flags))) else None
+    array = np.asarray(array)
     if array.dtype == object and mask is None and _may_hold_carriers(array.ravel()):
         items, mask = (
             _split_items(array.tolist(), argument) if array.ndim else split_mask(array.item(), argument)

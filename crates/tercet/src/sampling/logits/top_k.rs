@@ -26,7 +26,7 @@ pub fn column_maxima<T: Real>(logits: &[T], k: Option<usize>, maxima: &mut Vec<T
                 if logits.len() > LONG {
                     checkpoint(maxima.len());
                 }
-                let (words, rest) = row[..row.len().min(LONG)].as_chunks::<WORD>();
+                let (words, rest) = row[..row.len().min(maxima.len())].as_chunks::<WORD>();
                 for (maxima, logits) in maxima.as_chunks_mut::<WORD>().0.iter_mut().zip(words) {
                     for first in (0..WORD).step_by(<T::Vector<S>>::LANES) {
                         let logits = <T::Vector<S>>::load(&logits[first..]);
