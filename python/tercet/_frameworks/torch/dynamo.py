@@ -31,6 +31,8 @@ def _fits_a_graph(operator: Operator, operands: Sequence[Any], options: Options,
     """A seed of None for a single row would be drawn only once."""
     if out is not None or operator.results is None:
         return False
+    if any(isinstance(value, np.ma.MaskedArray) for value in operands):
+        return False
     if "seed" in operator.operands:
         seed = operands[operator.operands.index("seed")]
         seeds = seed if isinstance(seed, list | tuple) else () if seed is None else (seed,)
@@ -49,7 +51,7 @@ def _disable(reason: str) -> Any:
     return torch.compiler.disable(reason=reason) if version_of(torch) >= (2, 8) else torch.compiler.disable
 
 
-@_disable("a graph can't hold tercet's within, out=, a generator or an array as an option")
+@_disable("a graph can't hold tercet's within, out=, a generator, a masked array or an array as an option")
 def _outside(name: str, operands: Sequence[Any], options: Options, out: Any) -> Sequence[Any]:
     return TORCH.call(name, operands, options, out)
 
