@@ -187,6 +187,7 @@ impl<'a> Distances<'a> {
         self
     }
 
+    #[cfg(feature = "cuda")]
     pub(super) fn wants_largest(&self) -> bool {
         self.search.largest.unwrap_or(self.metric.properties().is_greater_nearer)
     }
