@@ -85,7 +85,7 @@ test-arm: build/arm/bin/cargo
 	PATH=$(CURDIR)/build/arm/bin:$$PATH CARGO_TARGET_DIR=build/arm/target \
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu" \
-	cargo test --locked --tests --target aarch64-unknown-linux-gnu
+	cargo test --locked --features files --tests --target aarch64-unknown-linux-gnu
 
 build/arm/bin/cargo:
 	micromamba create --yes --quiet --prefix build/arm --channel conda-forge rust=1.94 rust-std-aarch64-unknown-linux-gnu
@@ -94,7 +94,7 @@ build/arm/bin/cargo:
 # and the unit tests would fail on its flush-to-zero flags and signs of zero.
 test-memory: export TERCET_TEST_ROUNDS ?= 0.1
 test-memory:
-	cargo test --locked --test suite --config "target.'cfg(all())'.runner = 'valgrind --quiet --error-exitcode=1 --fair-sched=yes'"
+	cargo test --locked --features files --test suite --config "target.'cfg(all())'.runner = 'valgrind --quiet --error-exitcode=1 --fair-sched=yes'"
 
 bench: .venv/bench.ready build
 	mkdir -p build

@@ -15,4 +15,13 @@ cargo add --quiet ndarray@0.17
 cargo add --quiet --path ../tercet
 sed -n '/^```rust$/,/^```$/{/^```/!p;}' ../tercet/README.md > src/main.rs
 cargo run --quiet
+# A dependency's `impl PartialEq<_> for usize` would leave the type of the draws ambiguous.
+cat > src/main.rs <<'RUST'
+fn main() -> tercet::Result<()> {
+    let options = tercet::Multinomial::new(4).replacement(true).seed(1);
+    assert_eq!(options.draw::<usize>(&[1.0, 2.0])?, options.draw(&[1.0, 2.0])?);
+    Ok(())
+}
+RUST
+cargo run --quiet
 echo "the packaged crate works"

@@ -9,7 +9,9 @@ mod distance_gradients;
 mod draws;
 #[cfg(feature = "cuda")]
 mod gpu;
+#[cfg(feature = "files")]
 mod index;
+#[cfg(feature = "files")]
 mod index_file;
 mod integral_gradients;
 mod logits;

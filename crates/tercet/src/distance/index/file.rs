@@ -47,7 +47,8 @@ const TYPES: [(ElementType, Dtype); 13] = [
     (ElementType::F64, Dtype::F64),
 ];
 
-/// Files hold the rows that remain, their numbers and the options. Filters are built again when one is read.
+/// With the feature `files`. They hold the rows that remain, their numbers and the options. Filters are
+/// built again when one is read.
 ///
 /// ```
 /// # use {ndarray::array, tercet::*};

@@ -4,6 +4,7 @@
 //! [`state`], and a change builds what it needs aside and then swaps it in.
 
 mod api;
+#[cfg(feature = "files")]
 mod file;
 mod query;
 mod segment;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use half::{bf16, f16};
-use memmap2::Mmap;
 
 use crate::distance::search::Part;
 use crate::runtime::array::buffer;
@@ -19,13 +18,15 @@ pub const COPIED_BYTES: usize = 256 << 10;
 pub enum Bytes {
     /// In words, so that any element is aligned.
     Owned(Arc<Vec<u64>>),
-    Mapped(Arc<Mmap>),
+    #[cfg(feature = "files")]
+    Mapped(Arc<memmap2::Mmap>),
 }
 
 impl Bytes {
     pub fn get(&self) -> &[u8] {
         match self {
             Self::Owned(words) => bytemuck::cast_slice(words),
+            #[cfg(feature = "files")]
             Self::Mapped(map) => map,
         }
     }
@@ -91,7 +92,7 @@ impl Storage {
     }
 
     pub fn is_mapped(&self) -> bool {
-        matches!(self.bytes, Bytes::Mapped(_))
+        !matches!(self.bytes, Bytes::Owned(_))
     }
 
     /// Rows of no coordinates come as one zero, as in the functions.

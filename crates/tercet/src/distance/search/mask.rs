@@ -24,7 +24,7 @@ impl<'a> Mask<'a> {
             }
             _ => {
                 let leading = if batch.is_empty() {
-                    String::new()
+                    ", and no other axis".into()
                 } else {
                     format!(", and broadcast over the batches {batch:?}")
                 };

@@ -25,7 +25,7 @@ use crate::{Result, View};
 ///
 /// let (weights, options) = ([1.0, 0.0, 3.0], Multinomial::new(10).seed(5));
 /// let sampler = WeightedSampler::new(&weights)?;
-/// assert_eq!(options.draw_from::<usize>(&sampler)?, options.draw(&weights)?);
+/// assert_eq!(options.draw_from::<usize>(&sampler)?, options.draw::<usize>(&weights)?);
 /// # Ok::<(), tercet::Error>(())
 /// ```
 pub struct WeightedSampler {
