@@ -63,6 +63,19 @@ def test_results_are_scikit_learns(rng, options, dtype):
                 assert_allclose(graph.toarray(), expected.toarray(), 1e-4, 1e-6)
 
 
+@pytest.mark.parametrize("has_queries", [True, False])
+def test_a_zero_rows_cosine_distances_are_one(rng, has_queries):
+    x, y = rng.normal(size=(2, 12, 3))
+    x[4] = y[[2, 7]] = 0
+    got, want = (
+        module.NearestNeighbors(metric="cosine", n_neighbors=11 + has_queries)
+        .fit(y)
+        .kneighbors_graph(x if has_queries else None, mode="distance")
+        for module in (ours, neighbors)
+    )
+    assert_allclose(got.toarray(), want.toarray(), atol=1e-12)
+
+
 def test_a_row_is_left_out_of_its_own_neighbours_and_its_duplicates_are_not():
     y = np.repeat([[0.0], [1.0]], 6, axis=0)
     fitted = ours.NearestNeighbors(n_neighbors=3, radius=0).fit(y)

@@ -292,3 +292,12 @@ def test_memory_is_within_its_limit_and_is_given_back(fresh_python, tmp_path, wi
     assert 1 < whole < most
     assert tenth < 0.3 * most
     assert mapped < most - 1
+
+
+def test_add_refuses_large_integers_that_mixed_types_would_round():
+    index = tercet.Index(np.zeros((1, 2), np.int64))
+    with pytest.raises(ValueError, match="mixed types"):
+        index.add([[2**53 + 1, 1.0]])
+    for exact in ([[2**53 + 1, 1]], np.array([[2.0**60, 1]]), [[5, 1.0]]):
+        index.add(exact)
+    assert index.rows(index.numbers())[:, 0].tolist() == [0, 2**53 + 1, 2**60, 5]

@@ -14,7 +14,7 @@ from numpy import ndarray
 from numpy.typing import NDArray
 
 from . import _convert, _native
-from ._convert import BFLOAT16, as_array, widened
+from ._convert import BFLOAT16, MAX_EXACT, as_array, widened
 from ._distance import Nearest, Within
 from ._frameworks import Array, ArrayLike, library_of, untranslated, unwrapped
 from ._frameworks.library import Library
@@ -23,7 +23,8 @@ from ._progress import Progress, reporting
 
 _NO_GRADIENT = (
     "an Index's distances have no gradient; "
-    "for the same ones with a gradient, use tercet.paired(x[..., None, :], index.rows(indices))"
+    "for the same ones with a gradient, use tercet.paired(x[..., None, :], index.rows(indices)) "
+    "with the index's options"
 )
 # A named tuple's own constructor is Python code, which the search of one query would notice.
 _named = tuple.__new__
@@ -143,6 +144,8 @@ class Index:
             array, width = as_array(values["rows"], "rows")[0], self._kept.shape[1]
             if array.shape == (0,) and width:  # an empty list
                 array = array.reshape(0, width)
+            if array.dtype == float and self.dtype.kind in "iu":
+                _require_unrounded(values["rows"], array)
             matrix = array[None] if array.ndim == 1 else array
             first = self._kept.add(matrix)
             numbers = np.arange(first, first + len(matrix), dtype=np.int64).reshape(array.shape[:-1])
@@ -270,6 +273,15 @@ def _with_values(function: Callable[..., Any], **arguments: Any) -> Any:
         return function(None, **arguments)
     arguments = {argument: unwrapped(library, value) for argument, value in arguments.items()}
     return library.call_outside("an Index", function, arguments)
+
+
+def _require_unrounded(rows: Any, array: NDArray[np.float64]) -> None:
+    """A list or a table of mixed types has become float64 on the way."""
+    if getattr(rows, "dtype", object) != array.dtype and (np.abs(array) >= MAX_EXACT).any():
+        raise ValueError(
+            "rows has mixed types and values past 2**53, which may have been rounded; "
+            "give it one integer type first"
+        )
 
 
 def _row_numbers(numbers: Any) -> NDArray[np.uintp]:

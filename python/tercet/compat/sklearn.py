@@ -63,11 +63,23 @@ class _Neighbors(BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         finite = "allow-nan" if self.metric == "nan_euclidean" else True
-        return validate_data(self, bare_rows(X, "X"), reset=reset, ensure_all_finite=finite)
+        rows = validate_data(self, bare_rows(X, "X"), reset=reset, ensure_all_finite=finite)
+        return self._without_zero_rows(rows, is_query=not reset)
+
+    def _without_zero_rows(self, rows: Any, is_query: bool) -> Any:
+        """A zero row's cosine distances are 1 in scikit-learn, so each side's get an axis of their own."""
+        if self.metric != "cosine" or self.metric_params:
+            return rows
+        axes = np.zeros((len(rows), 2), rows.dtype)
+        axes[:, int(is_query)] = ~rows.any(axis=1)
+        return np.hstack([rows, axes])
 
     def _queries(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.index_.rows(self.index_.numbers()) if X is None else self._checked(X, reset=False)
+        if X is not None:
+            return self._checked(X, reset=False)
+        fitted = self.index_.rows(self.index_.numbers())[:, : self.n_features_in_]
+        return self._without_zero_rows(fitted, is_query=True)
 
     def _graph(self, mode: str, distances: Any, indices: Any, indptr: Any) -> Any:
         _choice("mode", mode)
