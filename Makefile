@@ -14,7 +14,7 @@ run: .venv/examples.ready build
 test: .venv/test.ready build
 	for level in avx512 avx2 baseline; do TERCET_SIMD=$$level cargo test --locked --quiet --all-features --tests || exit; done
 	cargo test --locked --quiet --all-features --doc
-	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet --numprocesses 2
 
 # Results of more than 2^31 entries, which take 9 GiB.
 test-huge: .venv/test.ready build

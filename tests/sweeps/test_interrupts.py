@@ -1,8 +1,8 @@
 """No operator works for long without looking for Ctrl-C. Work is counted in CPU time, not by the clock."""
 
+import os
 import signal
 import sys
-import time
 from contextlib import suppress
 
 import forked
@@ -15,14 +15,19 @@ SHAPES = [(2_000_000, 3, 5000), (40, 4_000_000, 40), (20_000, 2000, 5000)]
 WATCHED, MAX_GAP = (1.5, 0.5) if IS_THOROUGH else (0.02, 1.0)
 
 
+def work_done():
+    """Without the system's time: a virtual machine can take a second to supply one tile's huge pages."""
+    return os.times().user
+
+
 def check(case, rows, width, queries):
     rows = min(rows, 20_000) if case.forward.name == "pdist" else rows
     queries = min(queries, 2**29 // rows) if case.forward.name == "cdist" else queries
     arguments = case.completed(case.arguments(rows, width, queries=queries))
-    looks = [time.process_time()]
+    looks = [work_done()]
 
     def look(*_):
-        looks.append(time.process_time())
+        looks.append(work_done())
         if looks[-1] - looks[0] > WATCHED:
             raise KeyboardInterrupt
         signal.setitimer(signal.ITIMER_PROF, 0.005)
@@ -32,7 +37,7 @@ def check(case, rows, width, queries):
         signal.setitimer(signal.ITIMER_PROF, 0.005)
         case.run(arguments)
         signal.signal(signal.SIGPROF, lambda *_: None)
-    gap, start = max((b - a, a) for a, b in zip(looks, [*looks[1:], time.process_time()], strict=True))
+    gap, start = max((b - a, a) for a, b in zip(looks, [*looks[1:], work_done()], strict=True))
     assert gap < MAX_GAP, f"no look for {gap:.1f} s, from {start - looks[0]:.1f} s on"
 
 
