@@ -3,8 +3,8 @@
 //! Bytes and integers travel in the level's `f32` vectors, as bit patterns. One side's bytes are signed. The
 //! other's are a code plus [`ByteLevel::offset`].
 //!
-//! AVX2 alone has no such instruction. There each half of a lane sums two of the four products in 16 bits, which
-//! may wrap, for a short *chain* of steps. The caller sees to it that the true sums fit.
+//! x86 without VNNI has no such instruction. There each half of a lane sums two of the four products in 16 bits,
+//! which may wrap, for a short *chain* of steps. The caller sees to it that the true sums fit.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
@@ -118,6 +118,11 @@ levels! {
         cap "avx512", tile (6, 4), codes 128 +- 127, _mm512_cvtepi32_ps,
         |sums, a, b| _mm512_dpbusd_epi32(sums, a, b);
     #[cfg(target_arch = "x86_64")]
+    Pairs512(Avx512, __m512i) if "avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,bmi1,bmi2,popcnt", Avx512::detect().is_some(),
+        cap "avx512", tile (6, 4), codes 64 +- 63, _mm512_cvtepi32_ps,
+        |sums, a, b| add_pairs_512(sums, a, b),
+        chain SHORT_CHAIN, |totals| _mm512_add_epi32(totals, _mm512_madd_epi16(sums, _mm512_set1_epi16(1)));
+    #[cfg(target_arch = "x86_64")]
     AvxVnni(Avx2, __m256i) if "avxvnni,avx2,fma,bmi1,bmi2,popcnt", Avx2::detect().is_some() && is_x86_feature_detected!("avxvnni"),
         cap "avx2-vnni", tile (6, 2), codes 128 +- 127, _mm256_cvtepi32_ps,
         |sums, a, b| _mm256_dpbusd_avx_epi32(sums, a, b);
@@ -128,7 +133,7 @@ levels! {
     #[cfg(target_arch = "x86_64")]
     Pairs256(Avx2, __m256i) if "avx2,fma,bmi1,bmi2,popcnt", Avx2::detect().is_some(),
         cap "avx2", tile (6, 2), codes 64 +- 63, _mm256_cvtepi32_ps,
-        |sums, a, b| add_pairs(sums, a, b),
+        |sums, a, b| add_pairs_256(sums, a, b),
         chain SHORT_CHAIN, |totals| _mm256_add_epi32(totals, _mm256_madd_epi16(sums, _mm256_set1_epi16(1)));
     #[cfg(target_arch = "aarch64")]
     DotProduct(Baseline, i32x4) if "dotprod", std::arch::is_aarch64_feature_detected!("dotprod"),
@@ -181,24 +186,33 @@ fn has_avx512_vnni() -> bool {
 }
 
 /// Given the two intrinsics, the compiler regroups the sums and runs out of registers.
-#[cfg(target_arch = "x86_64")]
-#[inline]
-#[target_feature(enable = "avx2")]
-fn add_pairs(mut sums: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i {
-    // SAFETY: the feature is enabled, and only registers are touched.
-    unsafe {
-        std::arch::asm!(
-            "vpmaddubsw {pairs}, {unsigned}, {signed}",
-            "vpaddw {sums}, {sums}, {pairs}",
-            sums = inout(ymm_reg) sums,
-            pairs = out(ymm_reg) _,
-            unsigned = in(ymm_reg) unsigned,
-            signed = in(ymm_reg) signed,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-    }
-    sums
+macro_rules! add_pairs {
+    ($name:ident, $feature:literal, $register:ty, $class:ident) => {
+        #[cfg(target_arch = "x86_64")]
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn $name(mut sums: $register, unsigned: $register, signed: $register) -> $register {
+            // Without a type, LLVM misnames the upper 16 registers.
+            let _pairs: $register;
+            // SAFETY: the feature is enabled, and only registers are touched.
+            unsafe {
+                std::arch::asm!(
+                    "vpmaddubsw {pairs}, {unsigned}, {signed}",
+                    "vpaddw {sums}, {sums}, {pairs}",
+                    sums = inout($class) sums,
+                    pairs = out($class) _pairs,
+                    unsigned = in($class) unsigned,
+                    signed = in($class) signed,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            sums
+        }
+    };
 }
+
+add_pairs!(add_pairs_256, "avx2", __m256i, ymm_reg);
+add_pairs!(add_pairs_512, "avx512bw", __m512i, zmm_reg);
 
 /// Takes the even bytes and the odd ones as 16-bit numbers.
 #[inline(always)]
