@@ -240,8 +240,12 @@ impl<T: Real> Stages<'_, T> {
         fixup.indexed_pairs(kernel, block, entries, distances);
         if let Some(formula) = kernel.exact.as_deref().filter(|_| has_exact_ties) {
             let (x, y) = (block.x.original, block.y.original);
+            let mut last = (usize::MAX, false);
             for (distance, entry) in distances.iter_mut().zip(entries) {
-                if formula.may_suit(x.row(entry.row))
+                if last.0 != entry.row {
+                    last = (entry.row, formula.may_suit(x.row(entry.row)));
+                }
+                if last.1
                     && let [x_rows, y_rows] = &mut **exact.get_or_insert_default()
                     && let Some(x) = x_rows.get(formula, x, entry.row)
                     && let Some(y) = y_rows.get(formula, y, entry.column)

@@ -5,9 +5,10 @@ use super::setup::total;
 use crate::distance::kernel::{Exact, Workspace};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::sum;
-use crate::runtime::simd::dispatch;
+use crate::runtime::simd::{Lanes, Simd, Vector, dispatch};
 
-/// A prepared row is followed by its sum, unless that isn't needed, and its product with itself.
+/// A prepared row is followed by its sum, unless that isn't needed, its product with itself, and a bit for each value
+/// that isn't zero.
 pub struct WholeAngles {
     pub width: usize,
     pub origin: Origin,
@@ -30,7 +31,7 @@ impl WholeAngles {
 
 impl Exact for WholeAngles {
     fn width(&self) -> usize {
-        self.width + 2
+        self.width + 2 + self.width.div_ceil(64)
     }
 
     fn may_suit(&self, row: Matrix) -> bool {
@@ -55,13 +56,30 @@ impl Exact for WholeAngles {
         }
         let (square, size) = self.product(row, row, rest[0] * rest[0]);
         rest[1] = square;
+        dispatch!(S => {
+            let (lanes, zero) = (<S as Simd>::F64::LANES, <S as Simd>::F64::zero());
+            for (word, values) in rest[2..].iter_mut().zip(row.chunks(64)) {
+                let mut bits = 0;
+                for (index, values) in values.chunks(lanes).enumerate() {
+                    bits |= <S as Simd>::F64::load_partial(values).ne(zero).bits() << (index * lanes);
+                }
+                *word = f64::from_bits(bits);
+            }
+        });
         size < (1u64 << 53) as f64
     }
 
     fn distance(&self, x: &[f64], y: &[f64]) -> f64 {
+        // Most pairs of sparse counts share no column, and a search meets them all while they tie.
+        let ([_, xx, x_bits @ ..], [_, yy, y_bits @ ..]) = (&x[self.width..], &y[self.width..]) else {
+            unreachable!("both are prepared")
+        };
+        let are_disjoint = || x_bits.iter().zip(y_bits).all(|(x, y)| x.to_bits() & y.to_bits() == 0);
+        if self.origin == Origin::Zero && xx * yy > 0.0 && are_disjoint() {
+            return 1.0;
+        }
         let (xy, _) = self.product(x, y, x[self.width] * y[self.width]);
-        let [xx, yy, size] =
-            [x[self.width + 1], y[self.width + 1], xy.abs()].map(|value| u128::from(value as u64));
+        let [xx, yy, size] = [*xx, *yy, xy.abs()].map(|value| u128::from(value as u64));
         let (whole, along) = (xx * yy, size * size);
         let (cosine, squared_sine) =
             ((along as f64 / whole as f64).sqrt(), (whole - along) as f64 / whole as f64);

@@ -84,7 +84,9 @@ impl Costs {
         let (Self { rows, queries, count, width, lanes, .. }, level) = (*self, ByteLevel::chosen());
         let pair =
             (8.4 + 1.17 * width / level.speedup()) / level.lanes as f64 + (10.0 + width / 8.0) / queries;
-        let refined = count * (1.5 + width.sqrt() / 8.0) + width.sqrt() / 4.0;
+        // Many rows lie just past the last neighbour, but few need lie just past a radius.
+        let refined =
+            if self.is_radius { count } else { count * (1.5 + width.sqrt() / 8.0) + width.sqrt() / 4.0 };
         // A wide radius costs the codes more than the tiles, and nothing tells of it beforehand.
         let doubt = if self.is_radius { 0.7 * rows } else { 0.0 };
         let refinement = refined * 2.0 * width / lanes + self.gathering(refined) + doubt;
