@@ -3,9 +3,10 @@
 use super::rows::{Origin, rank};
 use super::setup::total;
 use crate::distance::kernel::{Exact, Workspace};
+use crate::runtime::array::bits::non_zeros;
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::sum;
-use crate::runtime::simd::{Lanes, Simd, Vector, dispatch};
+use crate::runtime::simd::{Simd, dispatch};
 
 /// A prepared row is followed by its sum, unless that isn't needed, its product with itself, and a bit for each value
 /// that isn't zero.
@@ -57,13 +58,8 @@ impl Exact for WholeAngles {
         let (square, size) = self.product(row, row, rest[0] * rest[0]);
         rest[1] = square;
         dispatch!(S => {
-            let (lanes, zero) = (<S as Simd>::F64::LANES, <S as Simd>::F64::zero());
             for (word, values) in rest[2..].iter_mut().zip(row.chunks(64)) {
-                let mut bits = 0;
-                for (index, values) in values.chunks(lanes).enumerate() {
-                    bits |= <S as Simd>::F64::load_partial(values).ne(zero).bits() << (index * lanes);
-                }
-                *word = f64::from_bits(bits);
+                *word = f64::from_bits(non_zeros::<<S as Simd>::F64>(values));
             }
         });
         size < (1u64 << 53) as f64
