@@ -139,6 +139,46 @@ def tokens(vocabulary: int, top_k: int | None) -> Calls:
     }
 
 
+def served(rows: int, vocabulary: int, draws: int) -> Calls:
+    """Tokens with their log-probabilities under top-p, or with no draws, the whole distribution."""
+    logits = 3 * normal(rows, vocabulary)
+    tensor = torch.tensor(logits)
+
+    def by_sorting() -> object:
+        ranked, order = tensor.softmax(-1).sort(descending=True)
+        ranked *= ranked.cumsum(-1) - ranked < 0.9
+        ranked /= ranked.sum(-1, keepdim=True)
+        if not draws:
+            return torch.empty_like(tensor).scatter_(1, order, ranked)
+        places = torch.searchsorted(ranked.cumsum(-1), 0.9999 * torch.rand(rows, draws))
+        return order.gather(1, places), ranked.gather(1, places).log()
+
+    ours = (
+        partial(tercet.sample_logits, num_samples=draws, logprobs="filtered")
+        if draws
+        else tercet.filtered_softmax
+    )
+    return {"tercet": partial(ours, logits, top_p=0.9), "PyTorch": by_sorting}
+
+
+def counts(rows: int, categories: int, total: int) -> Calls:
+    chances = rng.dirichlet(np.ones(categories), rows)
+    return {
+        "tercet": partial(tercet.multinomial_counts, chances, total),
+        "NumPy": partial(rng.multinomial, total, chances),
+    }
+
+
+def resampling(particles: int) -> Calls:
+    weights = rng.exponential(size=particles)
+
+    def by_search() -> object:
+        ends = weights.cumsum()
+        return ends.searchsorted((rng.random() + np.arange(particles)) * (ends[-1] / particles))
+
+    return {"tercet": partial(tercet.resample, weights, particles), "NumPy": by_search}
+
+
 def integral(rule: str, shape: tuple[int, ...], axis: int, dtype: str = "f4", has_x: bool = True) -> Calls:
     y = normal(*shape, dtype=dtype)
     x = rng.integers(1, 4, shape[axis]).cumsum().astype(dtype) if has_x else None
@@ -211,6 +251,11 @@ RACES: dict[str, Callable[[], Calls]] = {
     "multinomial 1000 of 1,000,000, without replacement": partial(draws, 1, 10**6, 1000, False),
     "sample_logits 128,256, top-p": partial(tokens, 128_256, None),
     "sample_logits 128,256, top-k and top-p": partial(tokens, 128_256, 50),
+    "filtered_softmax 32 × 128,256, top-p": partial(served, 32, 128_256, 0),
+    "sample_logits 32 × 128,256, top-p, with logprobs": partial(served, 32, 128_256, 1),
+    "sample_logits 1000 of 128,256, top-p, with logprobs": partial(served, 1, 128_256, 1000),
+    "multinomial_counts 10,000,000 of 100, in 1000 rows": partial(counts, 1000, 100, 10**7),
+    "resample 100,000": partial(resampling, 100_000),
     "trapezoid 2²⁵ with dx": partial(integral, "trapezoid", (1 << 25,), 0, has_x=False),
     "trapezoid 2²⁴ with x, float64": partial(integral, "trapezoid", (1 << 24,), 0, "f8"),
     "trapezoid 4096 × 4096 with x, first axis": partial(integral, "trapezoid", (4096, 4096), 0),

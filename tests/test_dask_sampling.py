@@ -46,6 +46,23 @@ def test_logits(seed):
     assert_same(draw(*some_lazy(rng, *values, most=3)), draw(*values))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_more_than_a_token_and_options_that_broadcast(seed):
+    rng = np.random.default_rng(seed)
+    rows = ROWS[seed % 6]
+    shape = [length if rng.random() < 0.5 else 1 for length in rows[rng.integers(2) :]]
+    values = rng.random((*rows, 20), "f4"), np.asarray(rng.integers(1, 9, shape))
+    for call in [
+        lambda w, k: tercet.sample_logits(w, top_k=k, seed=1, num_samples=3),
+        lambda w, k: tercet.sample_logits(w, step=k, seed=1, logprobs="raw").logprobs,
+        lambda w, k: tercet.sample_logits(w, seed=k, num_samples=2, logprobs="filtered").indices,
+        lambda w, k: tercet.filtered_softmax(w, top_k=k, top_p=0.8),
+        lambda w, k: tercet.multinomial_counts(w, k, 1, first_row=seed),
+        lambda w, k: tercet.resample(w, 5, 1, step=k.sum()),
+    ]:
+        assert_same(call(*some_lazy(rng, *values)), call(*values))
+
+
 def test_options_for_each_row_may_be_lists_or_series(rng):
     logits = rng.normal(size=(4, 30))
     options = {
@@ -102,7 +119,7 @@ WRONG_AT_ONCE = [
     lambda a: tercet.sample_logits(a(ONES[..., :0])),
     lambda a: tercet.sample_logits(a(ONES), top_p=2),
     lambda a: tercet.sample_logits(a(ONES), temperature=ones_but((2, 1), -1)[..., 0]),
-    lambda a: tercet.sample_logits(a(ONES), temperature=a(np.ones(4))),
+    lambda a: tercet.sample_logits(a(ONES), temperature=a(np.ones(3))),
     lambda a: tercet.sample_logits(a(ONES), top_k=a(ONES[..., 0])),
     lambda a: tercet.sample_logits(a(ONES), seed=[1, 2]),
     lambda a: tercet.sample_logits(a(ONES), first_row=1.0),

@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -47,3 +48,25 @@ def test_semantic_search(tmp_path, capsys):
     main(tmp_path, tmp_path / "index", ["desk", "sea"], k=1)
     lines = ["river: stream 0.87, lake 0.50", "desk: lake 0.50", "sea: not among the model's tokens"]
     assert capsys.readouterr().out.splitlines() == lines
+
+
+def test_generate(rng):
+    shapes = {"ln_1": [64], "attn.c_attn": [64, 192], "attn.c_proj": [64, 64], "ln_2": [64]}
+    shapes = {
+        f"h.0.{name}": shape
+        for name, shape in (shapes | {"mlp.c_fc": [64, 9], "mlp.c_proj": [9, 64]}).items()
+    }
+    shapes |= {"wte": [30, 64], "wpe": [9, 64], "ln_f": [64]}
+    model = {f"{name}.weight": rng.normal(0, 0.3, shape) for name, shape in shapes.items()}
+    model |= {f"{name}.bias": np.zeros(shape[-1]) for name, shape in shapes.items()}
+    generate = runpy.run_path(str(EXAMPLES / "generate.py"))["generate"]
+    texts, scores = generate(model, [3, 4], [1, 2, 3], 6)
+    assert texts[1].tolist() == generate(model, [3, 4], [2], 6)[0][0].tolist() != texts[0].tolist()
+    assert (scores < 0).all()
+
+
+def test_particle_filter(tmp_path, capsys):
+    runpy.run_path(str(EXAMPLES / "particle_filter.py"))["main"](tmp_path / "plot.png")
+    truth, estimate = map(float, re.findall(r"[\d.]+", capsys.readouterr().out))
+    assert abs(truth - estimate) < 1
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -31,7 +31,7 @@ LAYERS = {
     f"{CORE}/distance/search": "request part sorting mask < top_k | radius < collector"
     " < refine embedding duplicates < tiles | codes | tree < costs < filter < searcher < driver"
     " < results < api tests < mod",
-    f"{CORE}/sampling": "tuning philox rows < multinomial | logits < api cuda < mod",
+    f"{CORE}/sampling": "tuning per_row philox rows < multinomial | logits < cuda < mod",
     f"{CORE}/integrate": "tuning options operand problem lines steps gaps simpson tile"
     " < forward | backward < api cuda < mod",
 }

@@ -5,14 +5,15 @@ from ._distance import Nearest, Within, cdist, nearest, paired, pdist, within
 from ._frameworks.rewriters import leave_as_written as _leave_as_written
 from ._index import Index
 from ._integrate import cumulative_simpson, cumulative_trapezoid, simpson, trapezoid
-from ._logits import sample_logits
+from ._logits import Tokens, filtered_softmax, sample_logits
 from ._sampler import WeightedSampler
-from ._sampling import multinomial
+from ._sampling import multinomial, multinomial_counts, resample
 from ._settings import get_num_threads, info, set_num_threads
 
 __all__ = [
     "Index",
     "Nearest",
+    "Tokens",
     "WeightedSampler",
     "Within",
     "cdist",
@@ -20,7 +21,10 @@ __all__ = [
     "cumulative_trapezoid",
     "get_num_threads",
     "info",
+    "filtered_softmax",
     "multinomial",
+    "multinomial_counts",
+    "resample",
     "nearest",
     "paired",
     "pdist",

@@ -86,7 +86,7 @@ def integers(value: Any, argument: str, rows: tuple[int, ...]) -> Any:
 
 
 def _integer(value: Any, argument: str, place: str) -> int:
-    if value is None and argument != "step":
+    if value is None and argument in ("seed", "top_k"):
         return fresh_seed() if argument == "seed" else 0
     value = seed_bits(value) if argument == "seed" else value
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
@@ -95,13 +95,28 @@ def _integer(value: Any, argument: str, place: str) -> int:
     if argument == "top_k":
         return number if 0 < number < _LIMIT else 0
     if not 0 <= number < _LIMIT:
-        raise ValueError(f"{argument} must be from 0 to 2**64 - 1, not {number}{place}")
+        most = "2**53" if argument == "num_samples" else "2**64 - 1"
+        raise ValueError(f"{argument} must be from 0 to {most}, not {number}{place}")
     return number
 
 
+def fits_rows(shape: tuple[int, ...], rows: tuple[int, ...]) -> bool:
+    """Whether it broadcasts to them. Unlike NumPy, this takes symbolic lengths."""
+    pairs = zip(reversed(shape), reversed(rows), strict=False)
+    return len(shape) <= len(rows) and all(own == length or own == 1 for own, length in pairs)
+
+
 def _fitted(values: Any, argument: str, rows: tuple[int, ...]) -> Any:
-    if values.shape != rows:
+    if not fits_rows(values.shape, rows):
         raise ValueError(
-            f"{argument} must be a scalar or have one value for each row, {rows}, not {values.shape}"
+            f"{argument} must be a scalar or have one value for each row, {rows}, or broadcast to that; "
+            f"not {values.shape}"
         )
     return values
+
+
+def flattened(value: Any, rows: tuple[int, ...]) -> Any:
+    """A checked option as the native module takes it: an array has each row's value, in C order."""
+    if type(value) is not np.ndarray:
+        return value
+    return (value if value.shape == rows else np.broadcast_to(value, rows)).ravel()

@@ -1,6 +1,6 @@
 """Categorical sampling."""
 
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 from numpy import ndarray
 
@@ -48,3 +48,47 @@ def multinomial(
         )
     options = {"num_samples": num_samples, "replacement": replacement, "dtype": dtype}
     return call("multinomial", (input, seed, step, first_row), options)[0]
+
+
+def multinomial_counts(
+    input: ArrayLike,
+    num_samples: ArrayLike,
+    seed: Any = None,
+    *,
+    step: SupportsIndex = 0,
+    first_row: SupportsIndex = 0,
+) -> Array:
+    """How often each category is drawn with replacement, as int64 in the shape of `input`.
+
+    The time doesn't grow with `num_samples`, which is up to 2**53 and broadcasts against `input.shape[:-1]`.
+    Weights and seeds follow the rules of `multinomial`.
+
+    >>> multinomial_counts([[0, 1], [2, 0]], [5, 10**12])
+    array([[            0,             5],
+           [1000000000000,             0]])
+    """
+    return call("multinomial_counts", (input, num_samples, seed, step, first_row), {})[0]
+
+
+def resample(
+    input: ArrayLike,
+    num_samples: SupportsIndex,
+    seed: Any = None,
+    *,
+    method: Literal["systematic", "stratified"] = "systematic",
+    step: SupportsIndex = 0,
+    first_row: SupportsIndex = 0,
+) -> Array:
+    """A particle filter's `(..., num_samples)` ascending int64 indices into the last axis of `input`.
+
+    Draw `j` inverts the cumulative weights at `(j + u) / num_samples`. Weights and seeds follow the rules of
+    `multinomial`.
+
+    Args:
+        method: Whether a row has one random `u`, "systematic", or one for each draw, "stratified".
+
+    >>> resample([1, 0, 3], 4)
+    array([0, 2, 2, 2])
+    """
+    options = {"num_samples": num_samples, "method": method}
+    return call("resample", (input, seed, step, first_row), options)[0]

@@ -87,6 +87,25 @@ def sample_logits(x, y):
     )
 
 
+def several_tokens(x, y):
+    return (
+        tercet.sample_logits(x.reshape((2, 3, 4)), temperature=y[:3, 0], seed=[[1], [2]], num_samples=5),
+        tercet.filtered_softmax(x.reshape((2, 3, 4)), top_k=[[2], [3]], top_p=y[:3, 1] / 2),
+    )
+
+
+def logprobs(x, y):
+    indices, values = tercet.sample_logits(x, min_p=y[0, 0] / 2, seed=7, logprobs="filtered")
+    return indices, values
+
+
+def counts_and_resampling(x, y):
+    return (
+        tercet.multinomial_counts(x.reshape((2, 3, 4)), [0, 9, 10**9], 8, step=2),
+        tercet.resample(y, 7, 9, method="stratified"),
+    )
+
+
 WITH_GRADIENTS = [
     cdist,
     cdist_in_batches,
@@ -103,6 +122,7 @@ WITH_GRADIENTS = [
     cumulative_simpson,
 ]
 WITHOUT_GRADIENTS = [indices_and_empty_slots, metrics_without_a_gradient, empty, multinomial, sample_logits]
+WITHOUT_GRADIENTS += [several_tokens, logprobs, counts_and_resampling]
 MANY = np.ones(1000)
 
 
@@ -120,6 +140,10 @@ def canberra(x, y):
 
 def weighted(x, y):
     return tercet.cdist(x, x + 1, w=y[0])
+
+
+def softmax(x, y):
+    return tercet.filtered_softmax(x, top_k=2) * y
 
 
 def narrower(x, y):

@@ -88,6 +88,9 @@ class Common:
             lambda x, y: [*tercet.within(x, y.T, 0.4, y_mask=y[0] > 0.5, boxsize=x[0])],
             lambda x, _: [tercet.multinomial(x, 3, False, 2**64 - 1), tercet.WeightedSampler(x).sample(3, 1)],
             lambda _, y: [tercet.sample_logits(y, top_k=[1, 2, 3, 0], top_p=0.9, seed=[1, 2, 3, 2**63])],
+            lambda x, _: [*tercet.sample_logits(x, seed=1, num_samples=2, logprobs="raw")],
+            lambda x, _: [tercet.filtered_softmax(x, top_p=0.7), tercet.multinomial_counts(x, 99, 1)],
+            lambda x, _: [tercet.resample(x, 5, 1)],
             lambda x, y: [getattr(tercet, rule)(y, x[0], dim=0) for rule in RULES] + [tercet.simpson(x[0])],
         ]:
             for got, want in zip(call(self.array(x), self.array(y)), call(x, y), strict=True):
@@ -149,6 +152,8 @@ class Common:
             (lambda x: tercet.cdist(x, x, w=x[0]).sum(), "no gradient with respect to w"),
             (lambda x: tercet.paired(x, x, boxsize=x[0]).sum(), "no gradient with respect to boxsize"),
             (lambda x: tercet.within(x, x, 1).distances.sum(), "within has no gradient"),
+            (lambda x: tercet.filtered_softmax(x)[0, 0], "logprobs have no gradient"),
+            (lambda x: tercet.sample_logits(x, seed=0, logprobs="raw")[1][0], "logprobs have no gradient"),
             (lambda x: tercet.cumulative_trapezoid(x, initial=x[0, 0]).sum(), "respect to initial"),
         ],
     )
@@ -188,6 +193,8 @@ class Common:
 
     def test_draws_from_weights_that_need_a_gradient(self):
         def loss(w):
+            assert tercet.filtered_softmax(w).shape[0] == 3
+            assert int(tercet.sample_logits(w, top_k=1, seed=0, logprobs="raw").indices) == 1
             return w[int(tercet.multinomial(w, 1, seed=0)[0])]
 
         (gradient,) = self.gradients(loss, self.array(np.array([0, 3, 0], "f4")))

@@ -62,6 +62,7 @@ class Compiled:
             (calls.canberra, "canberra has no gradient"),
             (calls.weighted, "no gradient with respect to w"),
             (calls.within, "within has no gradient"),
+            (calls.softmax, "logprobs have no gradient"),
             (calls.narrower, "as many columns"),
         ],
     )

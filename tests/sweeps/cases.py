@@ -11,6 +11,7 @@ import pytest
 import tercet
 from tercet import _native
 from tercet._operators import OPERATORS, Operator, Spec
+from tercet._operators.sampling import NO_DERIVATIVE
 
 # The slower sweeps take a share of their cases, unless this is set.
 IS_THOROUGH = float(os.environ.get("TERCET_TEST_ROUNDS", 1)) > 1
@@ -28,6 +29,7 @@ USUAL = {
     **{"p": 2.0, "metric": "minkowski", "compute_mode": "use_mm_for_euclid_dist_if_necessary"},
     **{"k": 2, "largest": False, "has_radius": False, "radius": 0.05},
     **{"seed": 1, "step": 0, "first_row": 0, "num_samples": 2, "replacement": True, "dtype": ""},
+    **{"has_samples": False, "logprobs": "filtered", "method": "systematic"},
     **{"rule": "trapezoid", "dim": -1, "missing": "propagate", "tick": 1.0, "unit": 1.0},
 }
 # An operator gets each variant whose names it has. A function is given the rows and the width.
@@ -50,6 +52,9 @@ VARIANTS = [
     {"num_samples": lambda _, width: width},
     {"replacement": False},
     {"num_samples": lambda _, width: width, "replacement": False},
+    {"num_samples": lambda _, width: width, "has_samples": True},
+    {"logprobs": "raw"},
+    {"method": "stratified"},
     {"temperature": 0.0},
     {"top_k": 2},
     {"top_k": lambda _, width: width // 2},
@@ -163,6 +168,7 @@ def run(operator, arguments):
 
 def _applies(operator, variant):
     lacks_gradient = operator.forward and not _native.Metric(variant.get("metric", "l2")).formula
+    lacks_gradient = lacks_gradient or (operator.forward and operator.forward.formula is NO_DERIVATIVE)
     return variant.keys() <= {*operator.operands, *operator.options} and not lacks_gradient
 
 

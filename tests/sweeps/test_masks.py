@@ -42,7 +42,7 @@ FOR_SCALARS = ["NumPy", "astropy", "a list"]
 def public_call(case):
     """The function, its arguments, and the names of those that hold numbers."""
     arguments = case.arguments(6, 4, "f8")
-    function = getattr(tercet, arguments.get("rule", case.operator.name))
+    function = getattr(tercet, arguments.get("rule", case.operator.name.replace("logprobs", "logits")))
     arguments = {
         name: arguments[name] for name in inspect.signature(function).parameters if name in arguments
     }

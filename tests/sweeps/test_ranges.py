@@ -64,6 +64,7 @@ def misses(got, plain, power, bound, subnormals, may_overflow):
 def has_units(case):
     """Angles and logits have a scale of their own, and gradients a bound only for p >= 1."""
     is_soft = "temperature" in case.operator.operands and case.variant.get("temperature") != 0
+    is_soft = is_soft or case.operator.name == "sample_logprobs"
     has_no_bound = case.operator.forward and case.variant.get("p", 1) < 1
     return not (is_soft or has_no_bound or case.variant.get("metric") == "haversine")
 

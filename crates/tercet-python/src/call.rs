@@ -34,7 +34,7 @@ pub trait Call {
 
     /// Whether an array that has been read is complex.
     fn is_complex(&self, name: Name) -> bool;
-    /// Whether results have 32-bit floats. `x` and `y` must have been read.
+    /// Whether results have 32-bit floats. `x` and `y`, or `logits`, must have been read.
     fn is_single(&self) -> bool;
     /// Whether indices into the last axis of the array `of`, which has been read, are int64.
     fn is_wide(&self, of: Name) -> Result<bool>;
@@ -72,7 +72,7 @@ macro_rules! outputs {
         })*
     };
 }
-outputs!(F32(f32), F64(f64), C32(Complex32), C64(Complex64), I32(i32), I64(i64), Indices(usize));
+outputs!(F32(f32), F64(f64), C32(Complex32), C64(Complex64), I32(i32), I64(i64), Indices(usize), Counts(u64));
 
 /// Sets an option of one of the library's builders, if it is given.
 pub trait With: Sized {

@@ -18,4 +18,7 @@ pub use runtime::array::{view::View, view_mut::ViewMut};
 pub use runtime::element::{Element, ElementType, Float};
 pub use runtime::exec::settings::{Info, info, num_threads, set_num_threads};
 pub use runtime::exec::watch::{CancelToken, Watch};
-pub use sampling::{DrawIndex, Multinomial, PerRow, SampleLogits, WeightedSampler};
+pub use sampling::{
+    DrawIndex, Logprobs, Multinomial, MultinomialCounts, PerRow, Resample, Resampling, SampleLogits, Tokens,
+    WeightedSampler,
+};

@@ -66,6 +66,10 @@ class Library(ABC):
     def has_single_default(self) -> bool:
         return True
 
+    def require_integers(self, values: Any, argument: str) -> None:
+        """Refuses counts that the library's integer results couldn't hold."""
+        return
+
     def cast(self, array: Any, dtype: Any) -> Any:
         return array.astype(dtype)
 

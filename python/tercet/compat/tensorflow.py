@@ -12,7 +12,10 @@ __all__ = [
     "cdist",
     "cumulative_simpson",
     "cumulative_trapezoid",
+    "filtered_softmax",
     "multinomial",
+    "multinomial_counts",
+    "resample",
     "nearest",
     "paired",
     "pdist",
@@ -32,6 +35,9 @@ nearest = claimed_for("tensorflow", tercet.nearest)
 within = claimed_for("tensorflow", tercet.within)
 multinomial = claimed_for("tensorflow", tercet.multinomial)
 sample_logits = claimed_for("tensorflow", tercet.sample_logits)
+filtered_softmax = claimed_for("tensorflow", tercet.filtered_softmax)
+multinomial_counts = claimed_for("tensorflow", tercet.multinomial_counts)
+resample = claimed_for("tensorflow", tercet.resample)
 trapezoid = claimed_for("tensorflow", tercet.trapezoid)
 cumulative_trapezoid = claimed_for("tensorflow", tercet.cumulative_trapezoid)
 simpson = claimed_for("tensorflow", tercet.simpson)

@@ -4,7 +4,7 @@ use tercet::ElementType;
 use tercet::cuda::{DeviceGradients, DeviceIntegral, DeviceOptions};
 
 use super::queue::{Operand, Queue};
-use crate::call::{Call, With};
+use crate::call::{Call, Name, With};
 use crate::errors::{Result, refusal};
 use crate::operators::{distance, integrate, sampling};
 use crate::python::array::Object;
@@ -25,9 +25,17 @@ pub fn run<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Result
             queue.run(call.py(), |gpu| Ok([gpu.sample_logits(&options, logits.view(), &on_gpu)?]))
         }
         "integrate" | "integrate_backward" => integrals(operator, call, queue),
-        "paired" | "paired_backward" => Err(refusal("paired", "has no GPU kernel; move the data to the CPU")),
+        "paired" | "paired_backward" => no_kernel("paired"),
+        "multinomial_counts" => no_kernel("multinomial_counts"),
+        "resample" => no_kernel("resample"),
+        "sample_logprobs" => no_kernel("logprobs"),
+        "filtered_softmax" => no_kernel("filtered_softmax"),
         _ => distances(operator, call, queue),
     }
+}
+
+fn no_kernel<R>(name: Name) -> Result<R> {
+    Err(refusal(name, "has no GPU kernel; move the data to the CPU"))
 }
 
 fn float_type(call: &PyCall, is_complex: bool) -> ElementType {

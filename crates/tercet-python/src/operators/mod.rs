@@ -11,7 +11,12 @@ use crate::errors::Result;
 pub fn run<C: Call>(operator: &str, call: &C) -> Result<C::Results> {
     match operator {
         "multinomial" => sampling::multinomial(call),
+        "multinomial_counts" => sampling::multinomial_counts(call),
+        "resample" => sampling::resample(call),
         "sample_logits" => sampling::sample_logits(call),
+        "sample_logprobs" => sampling::sample_logprobs(call),
+        "filtered_softmax" => sampling::filtered_softmax(call),
+        "sample_logprobs_backward" | "filtered_softmax_backward" => sampling::no_gradient(),
         "integrate" | "integrate_backward" => integrate::run(operator, call),
         _ => distance::run(operator, call),
     }

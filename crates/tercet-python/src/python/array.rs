@@ -140,7 +140,8 @@ pub fn output_to_numpy(py: Python<'_>, output: Output) -> PyResult<Object<'_>> {
         Output::C64(array) => to_numpy(py, array),
         Output::I32(array) => to_numpy(py, array),
         Output::I64(array) => to_numpy(py, array),
-        Output::Indices(indices) => to_numpy(py, signed(indices)),
+        Output::Indices(indices) => to_numpy(py, signed(indices, |index| index as i64)),
+        Output::Counts(counts) => to_numpy(py, signed(counts, u64::cast_signed)),
     }
 }
 
@@ -164,9 +165,9 @@ pub fn to_numpy<T: numpy::Element + Copy>(py: Python<'_>, array: ArrayD<T>) -> P
     PyArray1::from_vec(py, array.into_raw_vec_and_offset().0).call_method1("reshape", (shape,))
 }
 
-fn signed(indices: ArrayD<usize>) -> ArrayD<i64> {
-    let shape = indices.raw_dim();
+fn signed<T>(array: ArrayD<T>, cast: impl Fn(T) -> i64) -> ArrayD<i64> {
+    let shape = array.raw_dim();
     // Collecting reuses the memory.
-    let values = indices.into_raw_vec_and_offset().0.into_iter().map(|index| index as i64).collect();
+    let values = array.into_raw_vec_and_offset().0.into_iter().map(cast).collect();
     ArrayD::from_shape_vec(shape, values).expect("the same shape")
 }

@@ -220,7 +220,8 @@ impl<'py> Call for PyCall<'_, 'py> {
             return self.value("single").is_truthy().unwrap_or_default();
         }
         let precision = |argument: &Argument| argument.input.get().map(|input| input.precision);
-        precision(self.argument("x")).max(precision(self.argument("y"))) == Some(Precision::Single)
+        let of_both = precision(self.argument("x")).max(precision(self.argument("y")));
+        of_both.or_else(|| precision(self.argument("logits"))) == Some(Precision::Single)
     }
 
     #[inline(always)]

@@ -82,6 +82,24 @@ impl<'a> Frame<'a> {
             .map_err(|_| refusal(name, "must be UTF-8"))
     }
 
+    /// An operand's `values`, broadcast to the rows of the first operand.
+    fn per_row<'s, T: Copy + 'static>(&'s self, name: Name, values: Vec<T>) -> Result<PerRow<'s, T>>
+    where
+        PerRow<'s, T>: From<T>,
+    {
+        let (array, first) = (self.operand(name)?, &self.operands[0].1.shape);
+        if array.shape.is_empty() {
+            return Ok(values[0].into());
+        }
+        let values = ArrayD::from_shape_vec(&array.shape[..], values).expect("the operand's own values");
+        let each = values.broadcast(&first[..first.len().saturating_sub(1)]);
+        let each: Vec<T> =
+            each.ok_or_else(|| refusal(name, "must broadcast to the rows"))?.iter().copied().collect();
+        let kept =
+            array.widened.get_or_init(|| Box::new(each)).downcast_ref().expect("an option has one type");
+        Ok(<PerRow<T> as From<&Vec<T>>>::from(kept))
+    }
+
     fn scalar<T: Element>(&self, name: Name) -> Result<T> {
         // SAFETY: an attribute of this kind is such a scalar.
         let scalar = unsafe { &*self.option(name, abi::SCALAR_ATTRIBUTE)?.cast::<abi::Scalar>() };
@@ -140,19 +158,16 @@ impl Call for Frame<'_> {
     }
 
     fn reals(&self, name: Name) -> Result<PerRow<'_, f64>> {
-        let array = self.operand(name)?;
-        Ok(array.per_row(array.numbers(name)?.iter().map(|value| value.re).collect()))
+        self.per_row(name, self.operand(name)?.numbers(name)?.iter().map(|value| value.re).collect())
     }
 
     fn counts(&self, name: Name) -> Result<PerRow<'_, usize>> {
-        let array = self.operand(name)?;
-        Ok(array
-            .per_row(array.integers(name)?.into_iter().map(|count| count.try_into().unwrap_or(0)).collect()))
+        let counts = self.operand(name)?.integers(name)?;
+        self.per_row(name, counts.into_iter().map(|count| count.try_into().unwrap_or(0)).collect())
     }
 
     fn counters(&self, name: Name) -> Result<PerRow<'_, u64>> {
-        let array = self.operand(name)?;
-        Ok(array.per_row(array.counters(name)?))
+        self.per_row(name, self.operand(name)?.counters(name)?)
     }
 
     fn is_complex(&self, name: Name) -> bool {
@@ -184,7 +199,8 @@ impl Call for Frame<'_> {
             Output::C64(values) => result.fill(&values),
             Output::I32(values) => result.fill(&values),
             Output::I64(values) => result.fill(&values),
-            Output::Indices(indices) => result.fill_indices(&indices),
+            Output::Indices(indices) => result.fill_integers("indices", &indices.mapv(|index| index as i64)),
+            Output::Counts(counts) => result.fill_integers("counts", &counts.mapv(u64::cast_signed)),
         })
     }
 }
@@ -243,13 +259,13 @@ impl Array {
         Ok(())
     }
 
-    fn fill_indices(&self, indices: &ArrayD<usize>) -> Result<()> {
+    fn fill_integers(&self, name: Name, values: &ArrayD<i64>) -> Result<()> {
         if self.element == ElementType::I64 {
-            return self.fill(&indices.mapv(|index| index as i64));
-        } else if indices.iter().any(|&index| i32::try_from(index.cast_signed()).is_err()) {
-            return Err(refusal("indices", "past 2**31 need jax_enable_x64"));
+            return self.fill(values);
+        } else if values.iter().any(|&value| i32::try_from(value).is_err()) {
+            return Err(refusal(name, "past 2**31 need jax_enable_x64"));
         }
-        self.fill(&indices.mapv(|index| index as i32))
+        self.fill(&values.mapv(|value| value as i32))
     }
 
     fn values<T: Element>(&self) -> Option<impl Iterator<Item = T>> {
@@ -278,18 +294,6 @@ impl Array {
                 .map_err(|_| refusal(argument, format!("must be from 0 to 2**64 - 1, not {value}")))
         };
         self.integers(argument)?.into_iter().map(counter).collect()
-    }
-
-    fn per_row<'a, T: Copy + 'static>(&'a self, values: Vec<T>) -> PerRow<'a, T>
-    where
-        PerRow<'a, T>: From<T>,
-    {
-        if self.shape.is_empty() {
-            return values[0].into();
-        }
-        let kept =
-            self.widened.get_or_init(|| Box::new(values)).downcast_ref().expect("an option has one type");
-        <PerRow<T> as From<&Vec<T>>>::from(kept)
     }
 
     /// Like [`Self::integers`].

@@ -1,14 +1,17 @@
 //! Categorical sampling. `docs/draws.md` defines every draw, and each path here must give those bits.
 
-mod api;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod logits;
 mod multinomial;
+mod per_row;
 mod philox;
 mod rows;
 mod tuning;
 
-pub use self::api::DrawIndex;
-pub use self::logits::options::{PerRow, SampleLogits};
-pub use self::multinomial::{options::Multinomial, sampler::WeightedSampler};
+pub use self::logits::api::Tokens;
+pub use self::logits::options::{Logprobs, SampleLogits};
+pub use self::multinomial::api::DrawIndex;
+pub use self::multinomial::resample::{Resample, Resampling};
+pub use self::multinomial::{counts::MultinomialCounts, options::Multinomial, sampler::WeightedSampler};
+pub use self::per_row::PerRow;

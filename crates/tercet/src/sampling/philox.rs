@@ -17,6 +17,9 @@ pub enum Purpose {
     WithReplacement = 0,
     WithoutReplacement = 1,
     Logits = 2,
+    FurtherTokens = 3,
+    Counts = 4,
+    Resample = 5,
 }
 
 pub fn seed_or_fresh(seed: Option<u64>) -> Result<u64> {
@@ -66,9 +69,15 @@ impl Stream {
 
     /// A row's number `index`, times 2^52.
     pub fn bits(self, row: u64, index: u64) -> u64 {
+        (self.one_pair(row, index / 2)[index as usize % 2] / f64::EPSILON) as u64
+    }
+
+    /// [`Self::pair`], without lanes.
+    #[inline]
+    pub fn one_pair(self, row: u64, pair: u64) -> [f64; 2] {
         let word = <Baseline as Simd>::F64::with_bits;
-        let (even, odd) = self.pair(word(row), word(index / 2));
-        (if index.is_multiple_of(2) { even } else { odd }.first() / f64::EPSILON) as u64
+        let (even, odd) = self.pair(word(row), word(pair));
+        [even.first(), odd.first()]
     }
 
     /// A row's numbers from `first`, which is even. `out` holds whole batches.

@@ -9,7 +9,7 @@ use crate::runtime::array::{
     layout::Layout,
     matrix::{Matrix, Rows},
 };
-use crate::runtime::exec::threads::{allowed, ranges};
+use crate::runtime::exec::threads::{allowed, ranges, try_share};
 use crate::runtime::exec::watch::{checkpoint, paced};
 use crate::runtime::simd::{CACHE_LINE, Real, Simd, set_bits};
 use crate::{Error, Result, View};
@@ -109,6 +109,21 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
+    /// Shares all rows among the threads, each with a state of its own, and gives the lowest row's error.
+    /// `take_places` gives the places for the results of the next so many rows: see [`in_parts`].
+    pub fn share_rows<T: Real, State: Default, Places: Iterator + Send>(
+        &self,
+        row_cycles: f64,
+        mut take_places: impl FnMut(usize) -> Places + Send,
+        visit: impl Fn(&mut State, Row, Places::Item) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (task_rows, cycles) = self.tasks(row_cycles);
+        let tasks = ranges(self.rows(), task_rows).map(move |rows| (take_places(rows.len()), rows));
+        try_share(tasks, cycles, |(state, band): &mut (State, Scratch<T>), (mut places, rows)| {
+            self.each_row(rows, band, |row| visit(state, row, places.next().expect("one for each row")))
+        })
+    }
+
     /// Hands `draw` the short `rows`, a [`Tile`] at a time, with their `count` places each in `out`. It gives a bit
     /// for each row that it can't draw, and those go to `one_row`, in order.
     #[inline]
@@ -151,6 +166,24 @@ impl<'a> Input<'a> {
             ((TASK_CYCLES / row_cycles) as usize + 1).next_multiple_of(self.band_rows()),
             if is_shared_inside { 0.0 } else { rows as f64 * row_cycles },
         )
+    }
+}
+
+/// A function that takes the next so many rows off `values`. Unlike chunks, rows may be empty.
+pub fn in_parts<'v, O>(mut values: &'v mut [O], row_len: usize) -> impl FnMut(usize) -> Parts<'v, O> {
+    move |rows| Parts { values: values.split_off_mut(..rows * row_len).expect("room for every row"), row_len }
+}
+
+pub struct Parts<'v, O> {
+    values: &'v mut [O],
+    row_len: usize,
+}
+
+impl<'v, O> Iterator for Parts<'v, O> {
+    type Item = &'v mut [O];
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.values.split_off_mut(..self.row_len)
     }
 }
 

@@ -22,6 +22,23 @@ pub mod band {
 pub const MAX_ACTIONS: usize = 128;
 pub const MAX_TOP_K_WORK: usize = 2048;
 
+/// A row's filtered distribution: the "top-p" races of probabilities, log-probabilities and a thousand tokens.
+pub mod survivors {
+    /// The logits that a pivot is chosen from.
+    pub const SAMPLE: usize = 24;
+    /// A further draw searches for its group of so many tokens, and then scans it.
+    pub const GROUP: usize = 16;
+    pub const DRAW_CYCLES: f64 = 80.0;
+
+    pub fn row_cycles(tokens: usize, draws: usize) -> f64 {
+        1000.0 + 3.0 * tokens as f64 + DRAW_CYCLES * draws as f64
+    }
+}
+
+/// The cost of a category in the races "multinomial_counts" and "resample".
+pub const BINOMIAL_CYCLES: f64 = 120.0;
+pub const RESAMPLE_CYCLES: f64 = 8.0;
+
 /// The guide table: "multinomial 1,000,000 of 1,000,000" and "multinomial 10,000,000 of 1000".
 pub mod table {
     /// The cost of building it, for each category, and of a draw.

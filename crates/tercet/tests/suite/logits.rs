@@ -1,7 +1,7 @@
 use fastrand::Rng;
 use half::{bf16, f16};
 use ndarray::{Array2, array};
-use tercet::SampleLogits;
+use tercet::{Logprobs, SampleLogits};
 
 use crate::data::*;
 use crate::draws::{self, Uniforms};
@@ -26,19 +26,55 @@ fn check_definition<T: Precision>(rng: &mut Rng) {
     let top_k: Vec<usize> = (0..rows).map(|_| if rng.bool() { 0 } else { edge(rng, vocabulary) }).collect();
     let (seed, step, first_row) = (rng.u64(..), rng.u64(..), rng.u64(..1 << 40));
     let options = SampleLogits::new().temperature(&temperature).top_k(&top_k).top_p(&top_p).min_p(&min_p);
-    let got = options.seed(seed).step(step).first_row(first_row).draw(&relaid(rng, &logits)).unwrap();
+    let (options, input) = (options.seed(seed).step(step).first_row(first_row), relaid(rng, &logits));
+    let (got, probabilities) =
+        (options.draw(&input).unwrap(), options.filtered_softmax::<T>(&input).unwrap());
+    let (count, kind) = (edge(rng, 6), pick(rng, &[Logprobs::Filtered, Logprobs::Raw]));
+    let several = options.clone().num_samples(count).draw_with_logprobs::<f64>(&input, kind).unwrap();
+    assert_eq!(options.num_samples(count).draw(&input).unwrap(), several.indices);
     for (row, logits) in logits.mapv(Into::<f64>::into).rows().into_iter().enumerate() {
-        let uniforms = Uniforms::new(seed, step, 2, first_row + row as u64);
-        let want =
-            draws::token(&logits.to_vec(), temperature[row], top_k[row], top_p[row], min_p[row], &uniforms);
-        assert_eq!(got[row], want, "row {row} of {rows}x{vocabulary}");
+        let (logits, place) = (logits.to_vec(), format!("row {row} of {rows}x{vocabulary}"));
+        let [lone, further] =
+            [2, 3].map(|purpose| Uniforms::new(seed, step, purpose, first_row + row as u64));
+        let want = draws::token(&logits, temperature[row], top_k[row], top_p[row], min_p[row], &lone);
+        assert_eq!((got[row], several.indices[[row, 0]]), (want, want), "{place}");
+        let survivors = draws::survivors(&logits, temperature[row], top_k[row], top_p[row], min_p[row]);
+        for number in 1..count {
+            assert_eq!(
+                several.indices[[row, number]],
+                draws::further_token(&survivors, &further, number),
+                "{place}"
+            );
+        }
+
+        let is_plain = temperature[row] == 0.0 || (1e-30..1e30).contains(&temperature[row]);
+        let filtered = log_softmax(&logits, temperature[row].max(1e-300), |token| survivors[token] > 0);
+        for (token, want) in filtered.iter().map(|logprob| logprob.exp()).enumerate() {
+            let got: f64 = probabilities[[row, token]].into();
+            assert_eq!(got > 0.0, survivors[token] > 0, "{place}");
+            assert!(!is_plain || (got - want).abs() <= 1e-5 * want + 2f64.powi(-39), "{place}");
+        }
+        let logprobs = if kind == Logprobs::Raw { log_softmax(&logits, 1.0, |_| true) } else { filtered };
+        for number in (0..count).filter(|_| is_plain) {
+            let want = logprobs[several.indices[[row, number]]];
+            assert!(is_close(several.logprobs[[row, number]], want, 1e-5 * want.abs().max(1.0)), "{place}");
+        }
     }
+}
+
+fn log_softmax(logits: &[f64], temperature: f64, is_kept: impl Fn(usize) -> bool) -> Vec<f64> {
+    let largest = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let scaled = |token: usize| {
+        if is_kept(token) { (logits[token] - largest) / temperature } else { f64::NEG_INFINITY }
+    };
+    let total: f64 = (0..logits.len()).map(|token| scaled(token).exp()).sum();
+    (0..logits.len()).map(|token| scaled(token) - total.ln()).collect()
 }
 
 #[test]
 fn every_path_follows_the_definition() {
-    cases(300, check_definition::<f32>);
-    cases(150, check_definition::<f64>);
+    cases(200, check_definition::<f32>);
+    cases(100, check_definition::<f64>);
 }
 
 #[test]
@@ -59,6 +95,8 @@ fn tokens_are_pinned_in_every_float_type() {
     assert_eq!(options.draw(&logits.mapv(f64::from)), want);
     assert_eq!(options.draw(&logits.mapv(f16::from_f32)), want);
     assert_eq!(options.draw(&logits.mapv(bf16::from_f32)), want);
+    let several = options.num_samples(4).draw(&logits.row(0)).unwrap();
+    assert_eq!(several, array![794, 573, 30, 704].into_dyn());
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod cdist;
+mod counts;
 mod data;
 mod distance_gradients;
 mod draws;
@@ -20,6 +21,7 @@ mod multinomial;
 mod neighbours;
 mod paired;
 mod periodic;
+mod resample;
 mod rules;
 mod trapezoid;
 mod watch;

@@ -19,8 +19,7 @@ _GRAPHS = {
     "paired": distance.paired,
     "nearest": neighbours.nearest,
     "within": neighbours.within,
-    "multinomial": sampling.multinomial,
-    "sample_logits": sampling.sample_logits,
+    **sampling.GRAPHS,
     "integrate": integration.integrate,
 }
 
@@ -69,7 +68,7 @@ class Dask(Library):
         )
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
-        if "seed" in operator.operands:
+        if "seed" in operator.operands or "logits" in operator.operands:
             # This fixes a fresh seed or a generator's, so that a retried task draws the same.
             operands, options = operator.prepare(self, operands, options)
         return _GRAPHS[operator.name](operands, options)

@@ -58,6 +58,10 @@ class Jax(Batching):
     def has_single_default(self) -> bool:
         return jax.dtypes.canonicalize_dtype(float) == np.float32
 
+    def require_integers(self, values: Any, argument: str) -> None:
+        if not jax.config.x64_enabled and np.any(np.asarray(values, np.uint64) >= 2**31):
+            raise ValueError(f"{argument} past 2**31 needs jax_enable_x64")
+
     def is_single(self, operator: Operator, operands: Sequence[Any]) -> bool:
         return self.has_single_default() or super().is_single(operator, operands)
 
@@ -70,7 +74,8 @@ class Jax(Batching):
         return Words(array[..., None].view(np.uint32), array.dtype) if is_wide else array
 
     def seed(self, seed: Any, operands: Sequence[Any], rows: tuple[int, ...] = ()) -> Any:
-        if isinstance(seed, jax.Array) and seed.dtype == np.uint32 and seed.shape in ((2,), (*rows, 2)):
+        is_raw = isinstance(seed, jax.Array) and seed.dtype == np.uint32 and seed.shape[-1:] == (2,)
+        if is_raw and seed.ndim in (1, len(rows) + 1):
             if seed.shape == rows:
                 raise ValueError(
                     "seed, two uint32 for two rows, could be one PRNGKey or a seed for each row; "

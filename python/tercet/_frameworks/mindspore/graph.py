@@ -47,7 +47,7 @@ class _Graph(CallingBack):
         return _Slot(None, (), np.dtype(np.uint64))
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
-        """For each result: the operation, the places of its inputs, and the shapes of its results."""
+        """For each result: the operation, the places of its inputs, its results' shapes, and which one it is."""
         if is_called_from("mindspore.train.serialization", "export"):
             raise ValueError(
                 "tercet's operators call Python, which an exported graph can't hold; save a checkpoint"
@@ -67,7 +67,7 @@ class _Graph(CallingBack):
         )
         if stream:
             operation.add_prim_attr("side_effect_hidden", True)  # or equal draws would be merged
-        return [(operation, places, tuple(spec.shape for spec in specs))] * len(specs)
+        return [(operation, places, tuple(spec.shape for spec in specs), at) for at in range(len(specs))]
 
 
 def _constant_if_empty(value: Any) -> Any:
@@ -171,7 +171,8 @@ class _Plan(ops.PrimitiveWithInfer):
         values = [*map(_value, range(len(given)), given)]
         count = len(values) - len(names["value"])
         planned = self.function(*values[:count], **dict(zip(names["value"], values[count:], strict=True)))
-        return {"dtype": None, "shape": None, "value": planned if type(planned) is tuple else planned[0]}
+        results = [planned] if type(planned) is tuple else planned
+        return {"dtype": None, "shape": None, "value": (*results[0][:3], tuple(each[3] for each in results))}
 
 
 def _value(place: int, given: dict[str, Any]) -> Any:
@@ -205,7 +206,7 @@ def compile_as(function: Callable[..., Any], planning: Callable[..., Any]) -> No
 
     def form(*arguments: Any, **keywords: Any) -> Any:
         values = arguments + tuple(keywords.values())
-        operation, places, shapes = plan(tuple(keywords.keys()), *values)
+        operation, places, shapes, order = plan(tuple(keywords.keys()), *values)
         tensors: Any = ()
         for place in places:
             tensor = values[place]
@@ -213,7 +214,7 @@ def compile_as(function: Callable[..., Any], planning: Callable[..., Any]) -> No
         for _ in range(_INPUTS - len(places)):
             tensors += (ops.zeros(1),)
         flat = operation(*tensors)
-        results = [_shaped(flat[i], shapes[i]) for i in range(len(shapes))]
+        results = [_shaped(flat[i], shapes[i]) for i in order]
         # A named tuple would stop the gradient.
         return results[0] if len(results) == 1 else (results[0], results[1])
 

@@ -101,6 +101,21 @@ impl Layout {
         }
     }
 
+    /// The same elements, repeated to fill `shape`.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn broadcast_to(&self, argument: &'static str, shape: &[usize]) -> Result<Self> {
+        let misfit =
+            || Error::value(argument, format!("must broadcast to {shape:?}, but has {:?}", self.shape));
+        let added = shape.len().checked_sub(self.ndim()).ok_or_else(misfit)?;
+        let stride = |axis: usize| match axis.checked_sub(added) {
+            Some(own) if self.shape[own] == shape[axis] => Ok(self.strides[own]),
+            Some(own) if self.shape[own] != 1 => Err(misfit()),
+            _ => Ok(0),
+        };
+        let strides = (0..shape.len()).map(stride).collect::<Result<_>>()?;
+        Ok(Self { element: self.element, shape: Dims::from_slice(shape), strides })
+    }
+
     pub(crate) fn require_shape(&self, argument: &'static str, shape: &[usize]) -> Result<()> {
         let problem = || format!("must have shape {shape:?}, not {:?}", self.shape);
         if self.shape[..] == *shape { Ok(()) } else { Err(Error::value(argument, problem())) }

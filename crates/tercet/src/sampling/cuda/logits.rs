@@ -37,6 +37,9 @@ impl Gpu<'_> {
         on_device: &DeviceOptions,
     ) -> Result<DeviceArray> {
         let input = self.input("logits", logits)?;
+        if options.num_samples.is_some() {
+            return Err(Error::value("num_samples", "has no GPU kernel; move the data to the CPU"));
+        }
         let (&tokens, rows) = split_rows(&input, "logits")?;
         let row_count = rows.iter().product();
         let seed = options.checked_seed(row_count)?;

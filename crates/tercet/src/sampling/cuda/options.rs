@@ -6,12 +6,13 @@ use crate::runtime::array::layout::Dims;
 use crate::runtime::cuda::array::{DeviceArray, DeviceView, Purpose};
 use crate::runtime::cuda::packed::Line;
 use crate::runtime::cuda::{Gpu, is_integer};
-use crate::sampling::logits::options::{PerRow, SampleLogits, Values};
+use crate::sampling::logits::options::SampleLogits;
+use crate::sampling::per_row::{PerRow, Values};
 use crate::{Element, Error, Result, View};
 
 /// Options of a draw that are on the GPU already. Each takes the place of the builder's own.
 ///
-/// An array has no dimensions, or for [`Gpu::sample_logits`], perhaps the leading ones of the logits. The first
+/// An array has no dimensions, or for [`Gpu::sample_logits`], some that broadcast to the leading ones of the logits. The first
 /// four go only with that function. A negative `top_k` is off.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -100,7 +101,8 @@ impl<'a> Settings<'a> {
         if view.ndim() == 0 {
             return Ok(Setting { values: Line::new(view.address, view.element, 0, 0), bits: 0 });
         }
-        view.require_shape(argument, rows)?;
+        let mut view = view;
+        view.layout = view.broadcast_to(argument, rows)?;
         Ok(if view.ndim() == 1 {
             Setting { values: Line::along(&view, 0), bits: 0 }
         } else {

@@ -4,9 +4,10 @@
 use std::mem::MaybeUninit;
 
 use super::masses::{ONE, WHOLE, exponential, rate};
-use super::options::{PerRow, SampleLogits, Values};
+use super::options::SampleLogits;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::simd::{Lanes, Real, Simd, Words, dispatch};
+use crate::sampling::per_row::{PerRow, Values};
 use crate::sampling::philox::{Purpose, Streams};
 use crate::sampling::rows::{Group, LANES};
 use crate::sampling::tuning::{MAX_ACTIONS, MAX_TOP_K_WORK};

@@ -1,7 +1,11 @@
 //! Tokens' integer masses, and their sums by block.
 
-use crate::runtime::exec::watch::checkpoint;
+use std::ops::Range;
+
+use crate::runtime::array::buffer::Scratch;
+use crate::runtime::exec::{threads::ranges, watch::checkpoint};
 use crate::runtime::simd::{Bundle, Lanes, Real, Simd, Vector, Words, dispatch};
+use crate::sampling::rows::Row;
 
 /// Sums of integers are exact, so this changes no draw.
 pub const BLOCK: usize = 256;
@@ -29,6 +33,12 @@ pub struct Ranked<T> {
 }
 
 impl<T: Real> Ranked<T> {
+    /// The place that follows every token.
+    #[inline]
+    pub fn end() -> Self {
+        Self { logit: T::neg_infinity(), index: usize::MAX }
+    }
+
     #[inline]
     pub fn follows(&self, logit: T, index: usize) -> bool {
         logit > self.logit || logit == self.logit && index < self.index
@@ -49,7 +59,7 @@ pub fn rate(temperature: f64) -> f32 {
 
 /// Passes a checkpoint now and then, in a long row.
 #[inline(always)]
-fn pace(block: usize) {
+pub fn pace(block: usize) {
     if block % 1024 == 1023 {
         checkpoint(1024 * BLOCK);
     }
@@ -65,20 +75,33 @@ pub fn fill_masses<T: Real>(
 ) -> u128 {
     let rate = rate(temperature);
     dispatch!(S => {
-        let mut block = [0.0; BLOCK];
-        for (index, ((logits, masses), sum)) in logits.chunks(BLOCK).zip(masses.chunks_mut(BLOCK)).zip(&mut *sums).enumerate() {
+        let ((blocks, rest), (places, last_places)) = (logits.as_chunks::<BLOCK>(), masses.as_chunks_mut::<BLOCK>());
+        for (index, ((logits, masses), sum)) in blocks.iter().zip(places).zip(&mut *sums).enumerate() {
             pace(index);
-            let padded = &mut block[..logits.len().next_multiple_of(64)];
-            padded[logits.len()..].fill(f32::NEG_INFINITY);
-            padded.iter_mut().zip(logits).for_each(|(diff, &logit)| *diff = (logit - largest).wide() as f32);
-            for values in padded.chunks_exact_mut(4 * <S as Simd>::F32::LANES) {
-                exponential::<Bundle<<S as Simd>::F32, 4>>(Lanes::load(values), Lanes::splat(rate)).store(values);
-            }
-            masses.copy_from_slice(&padded[..logits.len()]);
-            *sum = add_masses::<S>(padded);
+            *sum = block_masses::<S, T>(logits, largest, rate, masses);
+        }
+        if !rest.is_empty() {
+            let (mut padded, mut masses, len) = ([T::neg_infinity(); BLOCK], [0.0; BLOCK], rest.len().next_multiple_of(64));
+            padded[..rest.len()].copy_from_slice(rest);
+            sums[blocks.len()] = block_masses::<S, T>(&padded[..len], largest, rate, &mut masses[..len]);
+            last_places.copy_from_slice(&masses[..rest.len()]);
         }
     });
     sums.iter().map(|&sum| u128::from(sum)).sum()
+}
+
+/// Gives their sum. There is a multiple of 64.
+#[inline(always)]
+fn block_masses<S: Simd, T: Real>(logits: &[T], largest: T, rate: f32, masses: &mut [f32]) -> u64 {
+    for (logits, masses) in logits.as_chunks::<64>().0.iter().zip(masses.as_chunks_mut::<64>().0) {
+        let mut diffs = [0.0; 64];
+        diffs.iter_mut().zip(logits).for_each(|(diff, &logit)| *diff = (logit - largest).wide() as f32);
+        for first in (0..64).step_by(4 * S::F32::LANES) {
+            exponential::<Bundle<S::F32, 4>>(Lanes::load(&diffs[first..]), Lanes::splat(rate))
+                .store(&mut masses[first..]);
+        }
+    }
+    add_masses::<S>(masses)
 }
 
 /// `2^(40 + diff * rate)`, by operations that round alike everywhere.
@@ -115,17 +138,55 @@ pub fn block_sums<T: Real>(logits: &[T], masses: &[f32], last: Ranked<T>, sums: 
         let mut kept = [0.0; BLOCK];
         for (block, ((logits, masses), sum)) in logits.chunks(BLOCK).zip(masses.chunks(BLOCK)).zip(&mut *sums).enumerate() {
             pace(block);
-            let ties_ahead = last.index.saturating_sub(block * BLOCK).min(logits.len());
-            for ((kept, &mass), &logit) in kept.iter_mut().zip(masses).zip(&logits[..ties_ahead]) {
-                *kept = if logit >= last.logit { mass } else { 0.0 };
-            }
-            for ((kept, &mass), &logit) in kept[ties_ahead..].iter_mut().zip(&masses[ties_ahead..]).zip(&logits[ties_ahead..]) {
-                *kept = if logit > last.logit { mass } else { 0.0 };
-            }
-            let padded = logits.len().next_multiple_of(16);
-            kept[logits.len()..padded].fill(0.0);
-            *sum = add_masses::<S>(&kept[..padded]);
+            *sum = add_masses::<S>(masses_before(last, block, logits, masses, &mut kept));
         }
     });
     sums.iter().map(|&sum| u128::from(sum)).sum()
+}
+
+/// A block's masses, with zeros from `last` on and up to a multiple of sixteen.
+#[inline(always)]
+pub fn masses_before<'k, T: Real>(
+    last: Ranked<T>,
+    block: usize,
+    logits: &[T],
+    masses: &[f32],
+    kept: &'k mut [f32; BLOCK],
+) -> &'k mut [f32] {
+    let ties_ahead = last.index.saturating_sub(block * BLOCK).min(logits.len());
+    for ((kept, &mass), &logit) in kept.iter_mut().zip(masses).zip(&logits[..ties_ahead]) {
+        *kept = if logit >= last.logit { mass } else { 0.0 };
+    }
+    for ((kept, &mass), &logit) in
+        kept[ties_ahead..].iter_mut().zip(&masses[ties_ahead..]).zip(&logits[ties_ahead..])
+    {
+        *kept = if logit > last.logit { mass } else { 0.0 };
+    }
+    let padded = &mut kept[..logits.len().next_multiple_of(16)];
+    padded[logits.len()..].fill(0.0);
+    padded
+}
+
+/// The sum without rounding to integers, which in a very long row would add up to more than a probability's bound.
+#[inline(always)]
+pub fn unrounded_sum<S: Simd>(masses: &[f32]) -> f64 {
+    let (groups, rest) = masses.as_chunks::<16>();
+    let mut sums = S::load_sixteen_partial(rest);
+    for group in groups {
+        sums = sums + S::load_sixteen(group);
+    }
+    S::sum_sixteen(sums)
+}
+
+/// The unrounded mass of a whole row, at temperature 1.
+pub fn raw_total<T: Real>(row: Row, largest: T) -> f64 {
+    const PART: usize = 4 * BLOCK;
+    let (mut masses, mut sums, mut scratch) = ([0.0; PART], [0; PART / BLOCK], Scratch::default());
+    let part_total = |part: Range<usize>| {
+        checkpoint(part.len());
+        let masses = &mut masses[..part.len()];
+        fill_masses(row.read(part, &mut scratch), largest, 1.0, masses, &mut sums);
+        dispatch!(S => unrounded_sum::<S>(masses))
+    };
+    ranges(row.len(), PART).map(part_total).sum()
 }

@@ -1,7 +1,10 @@
 //! A language model's next token.
 
-pub mod across_rows;
+mod across_rows;
+pub mod api;
 mod masses;
+mod nucleus;
 pub mod options;
+mod survivors;
 pub mod token;
 mod top_k;

@@ -1,85 +1,25 @@
 //! The options of a draw from logits, and their checks.
 
-use std::fmt::Debug;
-
+use crate::Result;
+use crate::sampling::per_row::{PerRow, Values};
 use crate::sampling::philox::seed_or_fresh;
-use crate::{Error, Result};
 
-/// An option's value: one for all rows, or a slice with one for each, in C order.
+/// The distribution that a drawn token's log-probability refers to.
 ///
 /// ```
-/// # use {ndarray::array, tercet::*};
-/// let tokens = SampleLogits::new().top_k(1).seed(&[7, 8]).draw(&array![[1.0, 3.0], [5.0, 0.0]])?;
-/// assert_eq!(tokens, array![1, 0].into_dyn());
+/// # use tercet::*;
+/// let (greedy, logits) = (SampleLogits::new().top_k(1), [0.0, 0.0]);
+/// assert_eq!(greedy.draw_with_logprobs::<f32>(&logits, Logprobs::Filtered)?.logprobs[[]], 0.0);
+/// assert_eq!(greedy.draw_with_logprobs::<f32>(&logits, Logprobs::Raw)?.logprobs[[]], 0.5f32.ln());
 /// # Ok::<(), tercet::Error>(())
 /// ```
-#[derive(Debug, Clone, Copy)]
-pub struct PerRow<'a, T>(pub(crate) Values<'a, T>);
-
-#[derive(Debug, Clone, Copy)]
-pub enum Values<'a, T> {
-    All(T),
-    Each(&'a [T]),
-}
-
-macro_rules! per_row {
-    ($($value:ty),*) => {$(
-        impl From<$value> for PerRow<'_, $value> {
-            fn from(value: $value) -> Self {
-                Self(Values::All(value))
-            }
-        }
-    )*};
-}
-per_row!(f64, u64, usize);
-
-impl<'a, T> From<&'a [T]> for PerRow<'a, T> {
-    fn from(values: &'a [T]) -> Self {
-        Self(Values::Each(values))
-    }
-}
-
-impl<'a, T, const N: usize> From<&'a [T; N]> for PerRow<'a, T> {
-    fn from(values: &'a [T; N]) -> Self {
-        values.as_slice().into()
-    }
-}
-
-impl<'a, T> From<&'a Vec<T>> for PerRow<'a, T> {
-    fn from(values: &'a Vec<T>) -> Self {
-        values.as_slice().into()
-    }
-}
-
-impl<T: Copy + Debug> PerRow<'_, T> {
-    #[inline]
-    pub(crate) fn get(&self, row: usize) -> T {
-        match self.0 {
-            Values::All(value) => value,
-            Values::Each(values) => values[row],
-        }
-    }
-
-    fn check(
-        &self,
-        argument: &'static str,
-        rows: usize,
-        expected: &str,
-        is_valid: impl Fn(&T) -> bool,
-    ) -> Result<()> {
-        let problem = match self.0 {
-            Values::All(value) => Some(value)
-                .filter(|value| !is_valid(value))
-                .map(|value| format!("must be {expected}, not {value:?}")),
-            Values::Each(values) if values.len() != rows => {
-                Some(format!("must have one value for each of {rows} rows, not {}", values.len()))
-            }
-            Values::Each(values) => (0..rows)
-                .find(|&row| !is_valid(&values[row]))
-                .map(|row| format!("must be {expected}, not {:?} in row {row}", values[row])),
-        };
-        problem.map_or(Ok(()), |problem| Err(Error::value(argument, problem)))
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Logprobs {
+    /// The softmax of the tokens that survive the filters, at the temperature: the one that was drawn from.
+    Filtered,
+    /// The plain softmax of the logits.
+    Raw,
 }
 
 /// Draws one token from each row of logits: after temperature, then top-k, top-p and min-p.
@@ -103,12 +43,13 @@ pub struct SampleLogits<'a> {
     seed: Option<PerRow<'a, u64>>,
     pub(crate) step: PerRow<'a, u64>,
     pub(crate) first_row: u64,
+    pub(crate) num_samples: Option<usize>,
 }
 
 impl Default for SampleLogits<'_> {
     fn default() -> Self {
         let (temperature, top_k, top_p, min_p) = (1.0.into(), 0.into(), 1.0.into(), 0.0.into());
-        Self { temperature, top_k, top_p, min_p, seed: None, step: 0.into(), first_row: 0 }
+        Self { temperature, top_k, top_p, min_p, seed: None, step: 0.into(), first_row: 0, num_samples: None }
     }
 }
 
@@ -153,19 +94,30 @@ impl<'a> SampleLogits<'a> {
         Self { first_row, ..self }
     }
 
+    /// Gives the tokens a last axis of so many independent draws. The first is the token that is drawn without
+    /// this, and fewer are a prefix of more.
+    pub fn num_samples(self, num_samples: usize) -> Self {
+        Self { num_samples: Some(num_samples), ..self }
+    }
+
     /// Checks the options, and gives the seed.
     #[inline]
     pub(crate) fn checked_seed(&self, rows: usize) -> Result<PerRow<'a, u64>> {
-        let is_share = |share: &f64| (0.0..=1.0).contains(share);
         let seed = self.seed.map_or_else(|| seed_or_fresh(None).map(PerRow::from), Ok)?;
+        self.check_filters(rows)?;
+        self.step.check("step", rows, "", |_| true)?;
+        seed.check("seed", rows, "", |_| true)?;
+        Ok(seed)
+    }
+
+    #[inline]
+    pub(crate) fn check_filters(&self, rows: usize) -> Result<()> {
+        let is_share = |share: &f64| (0.0..=1.0).contains(share);
         self.temperature
             .check("temperature", rows, "finite and not negative", |t| (0.0..f64::INFINITY).contains(t))?;
         self.top_p.check("top_p", rows, "from 0 to 1", is_share)?;
         self.min_p.check("min_p", rows, "from 0 to 1", is_share)?;
-        self.top_k.check("top_k", rows, "", |_| true)?;
-        self.step.check("step", rows, "", |_| true)?;
-        seed.check("seed", rows, "", |_| true)?;
-        Ok(seed)
+        self.top_k.check("top_k", rows, "", |_| true)
     }
 
     /// Where a row's random numbers lie in its stream.
@@ -191,4 +143,17 @@ pub struct Filters {
     pub top_k: usize,
     pub top_p: f64,
     pub min_p: f64,
+}
+
+impl Filters {
+    #[inline]
+    pub fn is_greedy(&self) -> bool {
+        self.temperature == 0.0 || self.top_k == 1
+    }
+
+    /// Whether top-p keeps a token that has this much of the candidates' `whole` mass ranked before it.
+    #[inline]
+    pub fn is_in_nucleus(&self, before: u128, whole: u128) -> bool {
+        before == 0 || self.top_p == 1.0 || (before as f64) < self.top_p * whole as f64
+    }
 }

@@ -1,6 +1,7 @@
 //! The k largest logits, in two passes. Read as a table of many columns, a row has k values that are at
 //! least the k-th largest of the columns' maxima, and few others.
 
+use super::masses::Ranked;
 use crate::Result;
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::exec::{
@@ -43,8 +44,8 @@ pub fn column_maxima<T: Real>(logits: &[T], k: Option<usize>, maxima: &mut Vec<T
     }))
 }
 
-/// The index of the first largest logit, if that is finite and none is NaN.
-pub fn first_largest<T: Real>(row: Row, scratch: &mut Scratch<T>) -> Option<usize> {
+/// The first largest logit, if that is finite and none is NaN.
+pub fn first_largest<T: Real>(row: Row, scratch: &mut Scratch<T>) -> Option<Ranked<T>> {
     const PART: usize = 2048;
     let (mut largest, mut best) = (T::neg_infinity(), 0..0);
     dispatch!(S => {
@@ -60,7 +61,7 @@ pub fn first_largest<T: Real>(row: Row, scratch: &mut Scratch<T>) -> Option<usiz
             for (vector, logits) in row.read(best.clone(), scratch).chunks(lanes).enumerate() {
                 // Padding matches only if another thread has overwritten a largest logit of zero.
                 if let Some(lane) = set_bits(wanted.eq(Vector::load_partial(logits)).bits()).find(|&lane| lane < logits.len()) {
-                    return Some(best.start + vector * lanes + lane);
+                    return Some(Ranked { logit: largest, index: best.start + vector * lanes + lane });
                 }
             }
         }

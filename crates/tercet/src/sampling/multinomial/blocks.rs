@@ -122,9 +122,22 @@ impl Blocks {
         (is_certain && rest < 0.0).then_some(first + passed)
     }
 
+    /// The cumulative sum after each of a block's weights. They never fall, even if another thread writes to the
+    /// row, and the last is the next block's start.
+    #[inline]
+    pub fn fill_thresholds<T: Real>(&self, block: usize, weights: &[T], thresholds: &mut [f64]) {
+        let (start, end, last) = (self.starts[block], self.starts[block + 1], self.last_positive(weights));
+        let mut prefix = 0.0;
+        for (threshold, weight) in thresholds[..last].iter_mut().zip(weights) {
+            prefix += weight.wide().abs() * self.scale;
+            *threshold = if start + prefix < end { start + prefix } else { end };
+        }
+        thresholds[last..].fill(end);
+    }
+
     /// The category of a block that takes up what rounding leaves before the next block.
     #[inline]
-    pub fn last_positive<T: Real>(&self, weights: &[T]) -> usize {
+    fn last_positive<T: Real>(&self, weights: &[T]) -> usize {
         weights.iter().rposition(|weight| weight.wide() * self.scale > 0.0).unwrap_or(0)
     }
 }

@@ -4,8 +4,7 @@
 //! A key is a float with a twelfth exponent bit in place of its sign and last fraction bit, since weights
 //! alone span `f64`'s range. Keys compare as integers.
 
-use std::f64::consts::{LN_2, SQRT_2};
-
+use super::elementary::minus_ln;
 use crate::runtime::simd::{Lanes, Words};
 
 /// What a key's exponent field has above an `f64`'s.
@@ -17,26 +16,11 @@ pub fn key<W: Words>(uniform: W, weight: W) -> W {
     let is_tiny = weight.lt(W::of(1.0));
     let normal = is_tiny.select(weight * W::of(2f64.powi(64)), weight);
     let mantissa = normal.split_exponent_less(0.0).0;
-    let quotient = exponential(uniform) / mantissa;
+    let quotient = minus_ln(uniform + W::of(f64::EPSILON / 2.0)) / mantissa;
     // Subtracts the weight's exponent field, by adding its complement.
     let complement = (normal ^ W::of(f64::INFINITY)) & W::of(f64::INFINITY);
     let rescaled = is_tiny & W::with_bits(64 << 51);
     quotient.shift_right(1).add_words(complement.shift_right(1)).add_words(rescaled)
-}
-
-/// `-ln(uniform + 2^-53)`, by operations that round alike everywhere.
-#[inline(always)]
-fn exponential<W: Lanes>(uniform: W) -> W {
-    let one = W::of(1.0);
-    let (mantissa, exponent) = (uniform + W::of(f64::EPSILON / 2.0)).split_exponent_less(0.0);
-    let is_high = W::of(SQRT_2).le(mantissa);
-    let (mantissa, exponent) = (is_high.select(mantissa * W::of(0.5), mantissa), exponent + (is_high & one));
-    let s = (one - mantissa) / (one + mantissa);
-    let mut series = W::of(2.0 / 15.0);
-    for odd in [13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
-        series = series * (s * s) + W::of(2.0 / odd);
-    }
-    s * series - exponent * W::of(LN_2)
 }
 
 /// Keys up to a limit.

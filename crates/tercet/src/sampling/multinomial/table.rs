@@ -42,17 +42,9 @@ impl Table {
         share(tasks, 3.0 * len as f64, |tasks| {
             let mut scratch = Scratch::<T>::default();
             for (thresholds, part) in tasks {
-                let bounds = blocks.starts[part.start / BLOCK..].windows(2);
-                let weights = row.read(part, &mut scratch).chunks(BLOCK);
-                for ((thresholds, weights), bounds) in thresholds.chunks_mut(BLOCK).zip(weights).zip(bounds) {
-                    let (start, end, last) = (bounds[0], bounds[1], blocks.last_positive(weights));
-                    let mut prefix = 0.0;
-                    for (threshold, weight) in thresholds[..last].iter_mut().zip(weights) {
-                        // The guide needs thresholds that never fall, even if another thread writes to the row.
-                        prefix += weight.wide().abs() * blocks.scale;
-                        *threshold = if start + prefix < end { start + prefix } else { end };
-                    }
-                    thresholds[last..].fill(end);
+                let weights = (part.start / BLOCK..).zip(row.read(part, &mut scratch).chunks(BLOCK));
+                for (thresholds, (block, weights)) in thresholds.chunks_mut(BLOCK).zip(weights) {
+                    blocks.fill_thresholds(block, weights, thresholds);
                 }
             }
         });

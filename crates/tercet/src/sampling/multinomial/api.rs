@@ -1,24 +1,12 @@
-//! The public draws on the CPU: each checks its arguments, and picks the type that its kernels read.
-
-use std::mem::MaybeUninit;
+//! The public draws from weights on the CPU: each checks its arguments, and picks the type that its kernels read.
 
 use ndarray::ArrayD;
 
-use super::logits::across_rows::AcrossRows;
-use super::logits::options::{PerRow, SampleLogits};
-use super::logits::token::TokenSampler;
-use super::multinomial::job::{Index, Job, require_room};
-use super::multinomial::{options::Multinomial, sampler::WeightedSampler};
-use super::multinomial::{with_replacement, without_replacement};
-use super::philox::{Purpose, Stream, seed_or_fresh};
-use super::rows::{Input, LANES, Row, TILE, Tile};
-use super::tuning::MAX_ACTIONS;
-use crate::runtime::array::buffer::{self, Scratch};
-use crate::runtime::exec::{
-    operation,
-    threads::{ranges, try_share},
-};
-use crate::runtime::simd::Real;
+use super::job::{Index, Job, require_room};
+use super::{options::Multinomial, sampler::WeightedSampler, with_replacement, without_replacement};
+use crate::runtime::{array::buffer, exec::operation};
+use crate::sampling::philox::{Purpose, Stream, seed_or_fresh};
+use crate::sampling::rows::Input;
 use crate::{Error, Result, View};
 
 impl Multinomial {
@@ -123,54 +111,3 @@ macro_rules! index {
 }
 
 index!(i32, i64, usize);
-
-impl SampleLogits<'_> {
-    /// One index into the last axis of `logits`, for each row.
-    ///
-    /// # Errors
-    /// If an option is out of range, or a row has NaN, `+inf` or only `-inf`. The error names the lowest such row.
-    pub fn draw<'v>(&self, logits: impl Into<View<'v>>) -> Result<ArrayD<usize>> {
-        self.draw_view(logits.into())
-    }
-
-    fn draw_view(&self, logits: View) -> Result<ArrayD<usize>> {
-        operation(|| {
-            let input = Input::new(logits, "logits")?;
-            let seed = self.checked_seed(input.rows())?;
-            let draw = if input.fits_f32() { Self::draw_as::<f32> } else { Self::draw_as::<f64> };
-            draw(self, &input, seed)
-        })
-    }
-
-    fn draw_as<T: Real>(&self, input: &Input, seed: PerRow<u64>) -> Result<ArrayD<usize>> {
-        let mut out = buffer::uninit(input.leading_shape())?;
-        let is_across = input.rows() >= LANES / 2 && (1..=MAX_ACTIONS).contains(&input.categories);
-        let row_cycles = if is_across {
-            30.0 + 3.0 * input.categories as f64
-        } else {
-            600.0 + 1.5 * input.categories as f64
-        };
-        let task_rows = input.tasks(row_cycles).0.next_multiple_of(if is_across { TILE } else { 1 });
-        let cycles = out.len() as f64 * row_cycles;
-        let tasks = ranges(input.rows(), task_rows).zip(out.chunks_mut(task_rows));
-        try_share(tasks, cycles, |state: &mut (TokenSampler<T>, AcrossRows, Scratch<T>), (rows, out)| {
-            let (sampler, across, copy) = state;
-            let mut one_row = |row: Row, out: &mut [MaybeUninit<usize>]| {
-                let stream = Stream::new(seed.get(row.index), self.step.get(row.index), Purpose::Logits);
-                let number = self.row_number(seed, row.index);
-                out[0].write(sampler.draw(row, self.filters(row.index), |round| stream.bits(number, round))?);
-                Ok(())
-            };
-            if is_across {
-                let draw = |tile: Tile<T, _>| {
-                    tile.each_group(|logits, out| across.draw(logits, input.categories, self, seed, out))
-                };
-                input.each_tile(rows, (out, 1), copy, draw, one_row)
-            } else {
-                input.each_row(rows.clone(), copy, |row| one_row(row, &mut out[row.index - rows.start..]))
-            }
-        })?;
-        // SAFETY: on success, every row's token is written.
-        Ok(unsafe { buffer::into_array(out, input.leading_shape()) })
-    }
-}
