@@ -274,7 +274,7 @@ impl Btrs {
 
     /// The logarithm of the count's chance over the mode's.
     pub fn ln_ratio(&self, d: f64) -> f64 {
-        let (Self { n, p, mode: m, .. }, q) = (*self, 1.0 - self.p);
+        let (&Self { n, p, mode: m, .. }, q) = (self, 1.0 - self.p);
         let (k, w, l) = (m + d, m + 1.0, n - m + 1.0);
         (k + 0.5) * minus_ln_ratio(k + 1.0, w, -d) + (n - k + 0.5) * minus_ln_ratio(n - k + 1.0, l, d)
             - d * minus_ln_ratio(p * l, q * w, q * w - p * l)
