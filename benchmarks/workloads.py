@@ -7,6 +7,7 @@ import faiss
 import jax
 import numkong
 import numpy as np
+import pandas as pd
 import scipy.integrate
 import scipy.spatial
 import scipy.stats.sampling
@@ -215,6 +216,42 @@ def small_tensors() -> Calls:
     return {"tercet": partial(tercet.cdist, x, y), "PyTorch": partial(torch.cdist, x, y)}
 
 
+def bins(samples: int, count: int) -> Calls:
+    y, x = rng.random(samples), rng.random(samples).cumsum()
+    edges = np.linspace(x[0], x[-2], count + 1)
+
+    def by_differences() -> object:
+        before = x.searchsorted(edges, "right") - 1
+        width, slope = edges - x[before], (y[before + 1] - y[before]) / (x[before + 1] - x[before])
+        running = scipy.integrate.cumulative_trapezoid(y, x, initial=0)
+        return np.diff(running[before] + width * (y[before] + slope * width / 2))
+
+    return {"tercet": partial(tercet.binned_trapezoid, y, x, edges), "SciPy": by_differences}
+
+
+def groups(rows: int, count: int, is_scattered: bool) -> Calls:
+    labels = rng.integers(count, size=rows)
+    table = pd.DataFrame({"y": rng.random(rows), "x": rng.random(rows).cumsum()})
+    y, x, labels = table.y.to_numpy(), table.x.to_numpy(), labels if is_scattered else np.sort(labels)
+
+    def by_counting() -> object:
+        order = labels.argsort(kind="stable") if is_scattered else slice(None)
+        heights, own = y[order], labels[order]
+        return (
+            np.bincount(own[1:], (own[1:] == own[:-1]) * np.diff(x[order]) * (heights[1:] + heights[:-1])) / 2
+        )
+
+    def by_shifting() -> object:
+        last = table.groupby(labels).shift()
+        return ((table.x - last.x) * (table.y + last.y)).groupby(labels).sum() / 2
+
+    return {
+        "tercet": partial(tercet.grouped_trapezoid, y, x, labels),
+        "NumPy": by_counting,
+        "pandas": by_shifting,
+    }
+
+
 RACES: dict[str, Callable[[], Calls]] = {
     "cdist 2048 × 2048 × 128": partial(norms, (2048, 128), (2048, 128)),
     "cdist 2048 × 2048 × 128, in 8 tight clusters": partial(norms, (2048, 128), (2048, 128), clusters=8),
@@ -263,6 +300,9 @@ RACES: dict[str, Callable[[], Calls]] = {
     "cumulative_trapezoid 2²³ with x, float64": partial(
         integral, "cumulative_trapezoid", (1 << 23,), 0, "f8"
     ),
+    "binned_trapezoid 10⁷ in 1000 bins, float64": partial(bins, 10**7, 1000),
+    "grouped_trapezoid 2·10⁶ in 50,000 groups, float64": partial(groups, 2 * 10**6, 50_000, False),
+    "grouped_trapezoid 2·10⁶ in 50,000 scattered groups, float64": partial(groups, 2 * 10**6, 50_000, True),
     "simpson 2²³ with x, float64": partial(integral, "simpson", (1 << 23,), 0, "f8"),
     "cumulative_simpson 1024 × 4097 with x, float64": partial(
         integral, "cumulative_simpson", (1024, 4097), 1, "f8"

@@ -205,3 +205,37 @@ def test_complex_objects_never_lose_their_imaginary_part(rule, chunk):
         with pytest.raises(TypeError, match=r"holds complex numbers.*astype\(complex\)"):
             result.compute(scheduler="sync")
     assert_same(rule(objects.astype(complex)), rule(values), 1e-14)
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_curves_gaps_bins_and_groups(seed):
+    rng = np.random.default_rng(seed)
+    y = np.where(rng.random((3, 30, 2)) < [0.1, 0.5, 0.9][seed % 3], np.nan, rng.integers(-1, 3, (3, 30, 2)))
+    x, groups = rng.integers(1, 4, 30).cumsum(), rng.choice(list("abc"), 30)
+    options = {
+        "dim": 1,
+        "missing": ["bridge", "drop", "bridge", "propagate"][seed % 4],
+        "max_gap": rng.choice([None, 2, 6]),
+    }
+    options["interpolation"] = str(rng.choice(["linear", "previous", "next", "log-down"]))
+    if seed % 5 == 0:
+        x, options["time_unit"] = x.astype("M8[s]"), "min"
+        options["max_gap"] = options["max_gap"] and np.timedelta64(options["max_gap"] * 1000, "ms")
+    dx = x[1] - x[0]
+    for call in [
+        lambda y, x: tercet.trapezoid(y, x, empty=-7, **options),
+        lambda y, _: tercet.trapezoid(y, dx=dx, empty=np.nan, **options),
+        lambda y, x: tercet.cumulative_trapezoid(y, x, **options),
+        lambda y, own: tercet.binned_trapezoid(y, own, x[::7] + 1, empty=-7, **options),
+        lambda y, x: tercet.grouped_trapezoid(y, x, groups, empty=-7, **options).areas,
+    ]:
+        got = call(lazy(rng, y), lazy(rng, x) if seed % 2 else x)
+        assert isinstance(got, da.Array)
+        assert_allclose(computed(got), call(y, x), 1e-13, 1e-13, strict=True)
+
+
+def test_a_group_out_of_order_is_named_at_compute():
+    found = tercet.grouped_trapezoid(da.ones(3), [1, 5, 0], da.from_array(np.array(["a", "b", "a"])))
+    assert found.labels.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="index 2, in group 'a'"):
+        found.areas.compute()

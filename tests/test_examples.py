@@ -27,9 +27,16 @@ def test_decoding():
     assert len(set(batch)) == 3
 
 
-def test_energy(capsys):
-    runpy.run_path(str(EXAMPLES / "energy.py"), run_name="__main__")
-    assert capsys.readouterr().out == "drop: 40.0 kWh\nbridge: 46.0 kWh\nby noon: 22.0 kWh\n"
+def test_energy(tmp_path, capsys):
+    runpy.run_path(str(EXAMPLES / "energy.py"))["main"](tmp_path / "plot.png")
+    days = np.array([line.split()[2:] for line in capsys.readouterr().out.splitlines()[1:]], float)
+    np.testing.assert_allclose(days[[1, 2, 4]], [[48, 24], [47, 23], [np.nan, np.nan]], atol=0.1)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_pharmacokinetics(capsys):
+    runpy.run_path(str(EXAMPLES / "pharmacokinetics.py"), run_name="__main__")
+    assert capsys.readouterr().out.splitlines()[1].split()[2:] == ["16.65", "16.65"]
 
 
 def test_registration(capsys):

@@ -14,14 +14,14 @@ PYTHON, CORE, BINDING = "python/tercet", "crates/tercet/src", "crates/tercet-pyt
 
 # All that is in a folder, from the bottom up. Those on either side of a `|` don't use each other.
 LAYERS = {
-    PYTHON: "_native | _carriers < _convert < _origin < _per_row | _timeseries < _operators"
-    " < _frameworks < _progress < _distance _index | _logits _sampler _sampling | _integrate | _settings"
-    " < __init__ < compat",
-    f"{PYTHON}/_operators": "formula < operator < distance | sampling | integration < __init__",
+    PYTHON: "_native | _carriers < _convert _dates < _origin < _per_row | _timeseries | _groups"
+    " < _labelled | _operators < _frameworks < _progress"
+    " < _distance _index | _logits _sampler _sampling | _integrate _series | _settings < __init__ < compat",
+    f"{PYTHON}/_operators": "formula < operator < distance | sampling | integration series < __init__",
     f"{PYTHON}/_frameworks": "rewriters | library < gpu | callback"
     " < cupy | dask | jax | mindspore | paddle | tensorflow | torch < __init__",
     f"{PYTHON}/_frameworks/dask": "operands < graph"
-    " < covariance pairs distance neighbours | sampling | joins segments integration < __init__",
+    " < covariance pairs distance neighbours | sampling | joins segments integration series < __init__",
     BINDING: "errors < call < operators | python < cuda | xla | index < function < lib",
     f"{BINDING}/operators": "distance | sampling | integrate < mod",
     CORE: "error runtime < distance | sampling | integrate < cuda lib",
@@ -32,8 +32,9 @@ LAYERS = {
     " < refine embedding duplicates < tiles | codes | tree < costs < filter < searcher < driver"
     " < results < api tests < mod",
     f"{CORE}/sampling": "tuning per_row philox rows < multinomial | logits < cuda < mod",
-    f"{CORE}/integrate": "tuning options operand problem lines steps gaps simpson tile"
-    " < forward | backward < api cuda < mod",
+    f"{CORE}/integrate": "tuning curve options operand problem lines steps gaps simpson tile"
+    " < forward | backward < api cuda < runs < mod",
+    f"{CORE}/integrate/runs": "run reorder < order walk < bins | groups | sums | gradient < api < mod",
 }
 
 

@@ -8,26 +8,30 @@ from ._integrate import cumulative_simpson, cumulative_trapezoid, simpson, trape
 from ._logits import Tokens, filtered_softmax, sample_logits
 from ._sampler import WeightedSampler
 from ._sampling import multinomial, multinomial_counts, resample
+from ._series import Grouped, binned_trapezoid, grouped_trapezoid
 from ._settings import get_num_threads, info, set_num_threads
 
 __all__ = [
+    "Grouped",
     "Index",
     "Nearest",
     "Tokens",
     "WeightedSampler",
     "Within",
+    "binned_trapezoid",
     "cdist",
     "cumulative_simpson",
     "cumulative_trapezoid",
-    "get_num_threads",
-    "info",
     "filtered_softmax",
+    "get_num_threads",
+    "grouped_trapezoid",
+    "info",
     "multinomial",
     "multinomial_counts",
-    "resample",
     "nearest",
     "paired",
     "pdist",
+    "resample",
     "sample_logits",
     "set_num_threads",
     "simpson",

@@ -5,6 +5,7 @@ from typing import Any, Literal, SupportsIndex
 from numpy import dtype, ndarray
 
 from ._frameworks import Array, ArrayLike, call
+from ._labelled import Axis, is_labelled
 from ._operators import OPERATORS
 
 _fast_integrate = OPERATORS["integrate"].fast_path()
@@ -13,15 +14,30 @@ _NUMBERS = (float, int)
 _UNPREPARED = {type(dtype(kind)) for kind in "MmO"}
 
 Missing = Literal["propagate", "drop", "bridge"]
+Interpolation = Literal["linear", "previous", "next", "log-down"]
+_NO_CURVE = {"max_gap": None, "interpolation": "linear", "empty": 0.0}
+
+
+def one_dim(dim: Any, axis: Any) -> Any:
+    if axis is not None and dim != -1:
+        raise TypeError("axis is another name for dim; pass only one")
+    return dim if axis is None else axis
 
 
 def _integrate(
-    rule: str, y: Any, x: Any, dx: Any, dim: Any, axis: Any, initial: Any, missing: Any, time_unit: Any
+    rule: str,
+    y: Any,
+    x: Any,
+    dx: Any,
+    dim: Any,
+    axis: Any,
+    initial: Any,
+    missing: Any,
+    time_unit: Any,
+    curve: dict[str, Any] = _NO_CURVE,
 ) -> Any:
     if axis is not None:
-        if dim != -1:
-            raise TypeError("axis is another name for dim; pass only one")
-        dim = axis
+        dim = one_dim(dim, axis)
     # `y` comes first, since `torch.compile` can't read a NumPy array's type.
     if (
         type(y) is ndarray
@@ -32,10 +48,21 @@ def _integrate(
         )
         and time_unit is None
         and (initial is None or type(initial) in _NUMBERS)
+        and curve is _NO_CURVE
     ):
         return _fast_integrate(y, x, dx, None, initial, rule=rule, dim=dim, missing=missing)
-    options = {"rule": rule, "dim": dim, "missing": missing, "time_unit": time_unit}
+    if is_labelled(y, dim):
+        return _by_name(Axis(y, dim), rule, x, dx, (initial, missing, time_unit, curve))
+    options = {"rule": rule, "dim": dim, "missing": missing, "time_unit": time_unit} | curve
     return call("integrate", (y, x, dx, None, initial), options)[0]
+
+
+def _by_name(axis: Axis, rule: str, x: Any, dx: Any, others: tuple[Any, ...]) -> Any:
+    is_running = rule.startswith("cumulative")
+    result = axis.integrated(
+        lambda y, x: _integrate(rule, y, x, dx, -1, None, *others), x, dx is not None, is_running
+    )
+    return axis.with_sample_labels(result) if is_running else result
 
 
 def trapezoid(
@@ -43,10 +70,13 @@ def trapezoid(
     x: ArrayLike | None = None,
     *,
     dx: ArrayLike | None = None,
-    dim: SupportsIndex = -1,
+    dim: SupportsIndex | str = -1,
     missing: Missing = "propagate",
+    max_gap: Any = None,
+    interpolation: Interpolation = "linear",
+    empty: float = 0.0,
     time_unit: str | None = None,
-    axis: SupportsIndex | None = None,
+    axis: SupportsIndex | str | None = None,
 ) -> Any:
     """Integrates `y` along `dim` by the trapezoidal rule. One-dimensional NumPy input gives a scalar.
 
@@ -56,15 +86,23 @@ def trapezoid(
         x: Where the samples were taken. It isn't sorted: descending `x` gives a negative area. 1-D `x` lies
             along `dim`; otherwise the shapes are aligned from the right, and the differences broadcast.
         dx: The even spacing, in place of `x`: a number, a duration or a 0-D tensor. The default is 1.
-        dim: The axis of `y`. `axis` is another name for it.
+        dim: The axis of `y`, also called `axis`. With xarray it may be a name: `x` then defaults to that
+            coordinate, and the result keeps its labels.
         missing: Whether a NaN in `y` propagates, drops each panel that touches it, or is bridged by one
             panel between its valid neighbours. Masked entries are dropped, or bridged.
+        max_gap: A panel or bridge that is wider is a missing one. It is in the units of `x`, or a duration.
+        interpolation: The curve between samples: "linear", the "previous" or "next" sample's value, or
+            "log-down", which is exponential where positive samples fall.
+        empty: The result where no panel counts.
         time_unit: The unit of the steps, such as "s", "h" or "D", if they are dates or durations.
 
     >>> float(trapezoid([1, 5, 10], [1, 3, 6]))
     28.5
     """
-    return _integrate("trapezoid", y, x, dx, dim, axis, None, missing, time_unit)
+    curve = _NO_CURVE
+    if max_gap is not None or interpolation != "linear" or type(empty) is not float or empty != 0:
+        curve = {"max_gap": max_gap, "interpolation": interpolation, "empty": empty}
+    return _integrate("trapezoid", y, x, dx, dim, axis, None, missing, time_unit, curve)
 
 
 def cumulative_trapezoid(
@@ -72,11 +110,13 @@ def cumulative_trapezoid(
     x: ArrayLike | None = None,
     *,
     dx: ArrayLike | None = None,
-    dim: SupportsIndex = -1,
+    dim: SupportsIndex | str = -1,
     initial: ArrayLike | None = None,
     missing: Missing = "propagate",
+    max_gap: Any = None,
+    interpolation: Interpolation = "linear",
     time_unit: str | None = None,
-    axis: SupportsIndex | None = None,
+    axis: SupportsIndex | str | None = None,
 ) -> Array:
     """The `trapezoid` up to the end of each panel: `n - 1` values, or with `initial`, `n` that start from it.
 
@@ -85,7 +125,10 @@ def cumulative_trapezoid(
     >>> cumulative_trapezoid([2, 4, float("nan"), 10], initial=0, missing="bridge")
     array([ 0.,  3.,  3., 17.])
     """
-    return _integrate("cumulative_trapezoid", y, x, dx, dim, axis, initial, missing, time_unit)
+    curve = _NO_CURVE
+    if max_gap is not None or interpolation != "linear":
+        curve = _NO_CURVE | {"max_gap": max_gap, "interpolation": interpolation}
+    return _integrate("cumulative_trapezoid", y, x, dx, dim, axis, initial, missing, time_unit, curve)
 
 
 def simpson(
@@ -93,9 +136,9 @@ def simpson(
     x: ArrayLike | None = None,
     *,
     dx: ArrayLike | None = None,
-    dim: SupportsIndex = -1,
+    dim: SupportsIndex | str = -1,
     time_unit: str | None = None,
-    axis: SupportsIndex | None = None,
+    axis: SupportsIndex | str | None = None,
 ) -> Any:
     """Integrates by Simpson's rule, as SciPy does, but a repeated `x` is an error. See `trapezoid`.
 
@@ -110,10 +153,10 @@ def cumulative_simpson(
     x: ArrayLike | None = None,
     *,
     dx: ArrayLike | None = None,
-    dim: SupportsIndex = -1,
+    dim: SupportsIndex | str = -1,
     initial: ArrayLike | None = None,
     time_unit: str | None = None,
-    axis: SupportsIndex | None = None,
+    axis: SupportsIndex | str | None = None,
 ) -> Array:
     """`simpson` up to the end of each panel: `n - 1` values, or with `initial`, `n` that start from it.
 

@@ -1,18 +1,18 @@
 """Time series: joins the masks of samples and times, and turns dates and durations into whole ticks."""
 
-import datetime
 import math
-from collections.abc import Iterator
+from fractions import Fraction
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._carriers import Mask, runs, unmasked
-from ._convert import copied, shape_of
+from ._convert import MAX_EXACT, as_array, copied, shape_of
+from ._dates import as_times, clock_of
 
-Unit = tuple[float, float]
-
+_FARTHEST = 2**63 - 1
 _SECOND = 10**18
 _ATTOSECONDS = {
     "W": 604_800 * _SECOND,
@@ -21,7 +21,6 @@ _ATTOSECONDS = {
     "m": 60 * _SECOND,
     "min": 60 * _SECOND,
 } | {name: _SECOND // 1000**index for index, name in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])}
-_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def joined_mask(y: Any, y_mask: Mask, x_mask: Mask, dim: Any) -> Mask:
@@ -40,13 +39,13 @@ def joined_mask(y: Any, y_mask: Mask, x_mask: Mask, dim: Any) -> Mask:
     return np.broadcast_to(x_mask, shape) if y_mask is None else y_mask | x_mask
 
 
-def as_ticks(value: Any, argument: str, time_unit: Any, mask: Any = None) -> tuple[Any, Unit | None]:
-    """Dates or durations as int64, and a tick's length in `time_unit` as a fraction. Numbers pass.
+def as_ticks(value: Any, argument: str, time_unit: Any, mask: Any = None) -> tuple[Any, Fraction | None]:
+    """Dates or durations as int64, and a tick's length in `time_unit`. Numbers pass.
 
     `x` comes apart from its `mask`.
     """
     value = unmasked(value, argument) if argument == "dx" else value
-    times = _as_times(value, argument)
+    times = as_times(value, argument)
     if times is None and time_unit is None:
         return value, None
     if times is None and np.asarray(value, object if isinstance(value, list | tuple) else None).size == 0:
@@ -61,17 +60,29 @@ def as_ticks(value: Any, argument: str, time_unit: Any, mask: Any = None) -> tup
         error = ValueError if isinstance(time_unit, str) else TypeError
         raise error(f"time_unit must be one of {', '.join(_ATTOSECONDS)}; not {time_unit!r}")
 
-    if times.dtype.kind == "M" and np.datetime_data(times.dtype)[0] in ("Y", "M"):
-        times = copied(times, "M8[D]")
+    times = _in_fixed_units(times)
     ticks = times.view(np.dtype(np.int64).newbyteorder(times.dtype.byteorder))
     if any(run.min() == np.iinfo(np.int64).min for run in runs(ticks)):
         _refuse_nat(np.isnat(times) if mask is None else np.isnat(times) & ~mask, argument)
     name, count = np.datetime_data(times.dtype)
     if name not in _ATTOSECONDS and ticks.size:
         raise ValueError(f"{argument} has type {times.dtype}, whose unit has no fixed length")
-    tick, unit = count * _ATTOSECONDS.get(name, _SECOND), _ATTOSECONDS[time_unit]
-    common = math.gcd(tick, unit)
-    return ticks, (float(tick // common), float(unit // common))
+    return ticks, Fraction(count * _ATTOSECONDS.get(name, _SECOND), _ATTOSECONDS[time_unit])
+
+
+def _in_fixed_units(times: NDArray[Any]) -> NDArray[Any]:
+    is_by_calendar = times.dtype.kind == "M" and np.datetime_data(times.dtype)[0] in ("Y", "M")
+    return copied(times, "M8[D]") if is_by_calendar else times
+
+
+def with_tick(options: dict[str, Any], tick: Fraction | None) -> dict[str, Any]:
+    """The options that an operator takes, in place of `time_unit` and the public `max_gap`."""
+    options = options.copy()
+    options["max_gap"] = in_ticks(options["max_gap"], tick, options.pop("time_unit"))
+    options["tick"], options["unit"] = (
+        (float(tick.numerator), float(tick.denominator)) if tick else (1.0, 1.0)
+    )
+    return options
 
 
 def _refuse_nat(is_nat: NDArray[np.bool_], argument: str) -> None:
@@ -80,74 +91,68 @@ def _refuse_nat(is_nat: NDArray[np.bool_], argument: str) -> None:
         raise ValueError(f"{argument} has NaT at index {place[0] if len(place) == 1 else tuple(place)}")
 
 
-def _as_times(value: Any, argument: str) -> NDArray[Any] | None:
-    dtype: Any = getattr(value, "dtype", None)
-    if getattr(dtype, "tz", None) is not None:
-        return np.asarray(value, f"M8[{dtype.unit}]")  # pandas gives UTC
-    kind = getattr(dtype, "kind", "O")
-    if kind != "O":
-        return np.asarray(value) if kind in "mM" else None
-    if not isinstance(value, list | tuple):
-        array = np.asarray(value)
-        if array.dtype != object:
-            return array if array.dtype.kind in "mM" else None
-        value = array.tolist()
-    first = next((leaf for leaf in _leaves(value) if not _is_missing(leaf)), None)
-    if not isinstance(first, _TIMES) and getattr(getattr(first, "dtype", None), "kind", "O") not in "mM":
-        return None
-    return _join(value, argument)
+def in_ticks(max_gap: Any, tick: Fraction | None, time_unit: Any) -> Any:
+    """`max_gap` as a number. A `tick` says that x or dx holds dates or durations."""
+    if max_gap is None or (type(max_gap) is float and max_gap == math.inf):
+        return math.inf
+    max_gap = unmasked(max_gap, "max_gap")
+    times = as_times(max_gap, "max_gap")
+    if tick is None and times is None:
+        return max_gap
+    if tick is None or times is None or times.ndim or times.dtype.kind != "m":
+        expected = "one duration, since the samples have times" if tick else "a number, like x or dx"
+        raise TypeError(f"max_gap must be {expected}; not {type(max_gap).__name__}")
+    ticks, own = as_ticks(times, "max_gap", time_unit)
+    assert own
+    if ticks < 0:
+        raise ValueError(f"max_gap must be 0 or more, not {max_gap}")
+    return float(int(ticks) * own / tick)
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for part in value:
-            yield from _leaves(part)
+def comparable(x: Any, edges: Any) -> tuple[Any, Any]:
+    """Numbers as they are, or NumPy's times of one sort."""
+    is_list = isinstance(edges, list | tuple)
+    finite = [edge for edge in edges if not _is_infinite(edge)] if is_list else edges
+    x_times, times = as_times(x, "x"), as_times(finite, "edges")
+    if x_times is not None and times is None and np.isinf(as_array(edges, "edges")[0]).all():
+        return x_times, edges
+    if (x_times is None) != (times is None) and np.size(x if x_times is None else edges):
+        having, lacking = ("x", "edges") if times is None else ("edges", "x")
+        raise TypeError(f"{having} holds dates or durations, so {lacking} must too")
+    if x_times is not None and times is not None and clock_of(x) != clock_of(finite):
+        raise TypeError(f"x holds {clock_of(x)}, but edges holds {clock_of(finite)}; convert one of them")
+    x = x if x_times is None else x_times
+    if not is_list or len(finite) == len(edges):
+        return x, edges if times is None else times
+    if times is not None:
+        times = _in_fixed_units(times)
+        return x, _with_farthest(edges, times.view(np.int64)).view(times.dtype)
+    # Beside an infinity, NumPy would round integers.
+    largest = max(map(abs, finite), default=0) if all(isinstance(edge, Integral) for edge in finite) else 0
+    return x, _with_farthest(edges, finite) if MAX_EXACT <= largest < _FARTHEST else edges
+
+
+def _is_infinite(edge: Any) -> bool:
+    return isinstance(edge, float) and math.isinf(edge)
+
+
+def _with_farthest(edges: Any, finite: Any) -> NDArray[np.int64]:
+    """The `finite` ticks, with the farthest ones where an edge is infinite."""
+    ticks = iter(finite)
+    return np.array(
+        [int(np.sign(edge)) * _FARTHEST if _is_infinite(edge) else next(ticks) for edge in edges], np.int64
+    )
+
+
+def on_one_scale(x: Any, tick: Fraction, edges: Any, edge_tick: Any) -> tuple[Any, Any, Fraction]:
+    """x and the edges in the same ticks, and their length. x is copied only if an edge needs finer ones."""
+    up, down = (edge_tick / tick).as_integer_ratio()
+    is_finite = np.abs(edges) < _FARTHEST
+    if down < _FARTHEST and not (edges[is_finite] % down).any():
+        edges = np.where(is_finite, edges // down, edges)
+    elif max(-int(x.min(initial=0)), int(x.max(initial=1))) * down < _FARTHEST:
+        x, tick = x * np.int64(down), tick / down
     else:
-        yield value
-
-
-def _is_missing(item: Any) -> bool:
-    is_nan = isinstance(item, float) and math.isnan(item)
-    return is_nan or type(item).__name__ in ("NoneType", "NAType", "NaTType")
-
-
-def _join(value: Any, argument: str) -> NDArray[Any]:
-    """One array of nested times. NumPy alone would mix dates with durations, and wrap what doesn't fit."""
-    present = [leaf for leaf in _leaves(value) if not _is_missing(leaf)]
-    parts = {id(leaf): _as_numpy(leaf, argument) for leaf in present}
-    kinds = {(parts[id(leaf)].dtype.kind, getattr(leaf, "tzinfo", None) is None) for leaf in present}
-    if len(kinds) > 1:
-        raise TypeError(
-            f"{argument} must hold only durations, only dates with a time zone, or only dates without"
-        )
-    finest = np.result_type(*{part.dtype for part in parts.values()})
-    for part in parts.values():
-        if (
-            part.dtype != finest
-            and (part.astype(finest).astype(part.dtype).view("i8") != part.view("i8")).any()
-        ):
-            raise ValueError(f"{argument} holds {part}, which is out of range for its finest type, {finest}")
-
-    def rebuild(item: Any) -> Any:
-        return [*map(rebuild, item)] if isinstance(item, list | tuple) else parts.get(id(item), "NaT")
-
-    try:
-        return np.array(rebuild(value), finest)
-    except ValueError as error:
-        raise ValueError(f"{argument} must be rectangular: {error}") from None
-
-
-def _as_numpy(item: Any, argument: str) -> Any:
-    if isinstance(item, _TIMES) and hasattr(item, "asm8"):
-        return item.asm8  # pandas's own value, which keeps its nanoseconds
-    if isinstance(item, datetime.datetime) and item.tzinfo is not None:
-        return np.datetime64(item.astimezone(datetime.UTC).replace(tzinfo=None))
-    if isinstance(item, datetime.date):
-        return np.datetime64(item)
-    if isinstance(item, datetime.timedelta):
-        if abs(item.days) > 10**8:
-            raise ValueError(f"{argument} holds {item}, which is out of range for timedelta64[us]")
-        return np.timedelta64(item)
-    if getattr(getattr(item, "dtype", None), "kind", "O") not in "mM":
-        raise TypeError(f"{argument} must not mix dates or durations with {type(item).__name__}")
-    return _as_times(item, argument)
+        raise ValueError("x is out of range for the finer unit of the edges; round the edges")
+    is_near = is_finite & (np.abs(edges) <= _FARTHEST // up)
+    return x, np.where(is_near, edges * np.int64(min(up, _FARTHEST)), np.sign(edges) * _FARTHEST), tick

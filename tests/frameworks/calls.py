@@ -7,6 +7,7 @@ import tercet
 X, Y = np.random.default_rng(1).random((2, 6, 4)) + 0.1
 WEIGHTS, KEPT = np.array([0.5, 0, 2, 1]), np.array([1, 0, 1, 1, 0, 1], bool)
 TIMES, WITH_A_GAP = 10**18 + np.array([0, 1, 3, 4]), np.ma.masked_equal([0.1, 0, 0.7, 0.8], 0)
+EDGES = 10**18 + np.array([-1, 2, 3, 9])
 
 
 def cdist(x, y):
@@ -51,6 +52,14 @@ def trapezoid_over_a_gap(x, y):
 
 def cumulative_trapezoid(x, y):
     return tercet.cumulative_trapezoid(x, dx=y[0, 0], dim=0, initial=2.0)
+
+
+def held_between_gaps(x, y):
+    return tercet.cumulative_trapezoid(x, y.cumsum(1), interpolation="previous", missing="drop", max_gap=0.7)
+
+
+def binned_trapezoid(x, y):
+    return tercet.binned_trapezoid(x * y, TIMES, EDGES)
 
 
 def simpson(x, y):
@@ -118,6 +127,8 @@ WITH_GRADIENTS = [
     trapezoid_of_timestamps,
     trapezoid_over_a_gap,
     cumulative_trapezoid,
+    held_between_gaps,
+    binned_trapezoid,
     simpson,
     cumulative_simpson,
 ]
@@ -144,6 +155,10 @@ def weighted(x, y):
 
 def softmax(x, y):
     return tercet.filtered_softmax(x, top_k=2) * y
+
+
+def grouped(x, y):
+    return tercet.grouped_trapezoid(x * y, TIMES, [1, 0, 1, 0])[1]
 
 
 def narrower(x, y):

@@ -24,6 +24,10 @@ def _with_x(rule, y, x):
     return rule(y, x, dim=0)
 
 
+def _areas(y, **options):
+    return tercet.grouped_trapezoid(y, **options).areas
+
+
 def _closest(x, y=None, **options):
     return tercet.nearest(x, y, 2, **options).distances
 
@@ -47,6 +51,15 @@ def _differentiable():
     for rule in RULES:
         yield f"{rule}(x)", (partial(_with_x, getattr(tercet, rule)), y, np.array([0, 1, 2.5, 3, 4.5]))
         yield f"{rule}(dx)", (partial(_with_dx, getattr(tercet, rule)), y, np.array(0.3))
+    x = np.array([0, 1, 2.5, 3, 6.5])
+    for curve in ("linear", "previous"):
+        options = {"dim": 0, "interpolation": curve, "missing": "drop", "max_gap": 3}
+        yield (
+            f"{curve} bins",
+            (partial(tercet.binned_trapezoid, x=x, edges=[-1, 0.5, 2, 2.2, 5], **options), y),
+        )
+        yield f"{curve} groups", (partial(_areas, x=x, groups=list("baaba"), **options), y)
+    yield "held over gaps", (partial(tercet.trapezoid, **options), y, x)
     yield "initial", (partial(tercet.cumulative_simpson, initial=2.0), y)
 
 
@@ -90,7 +103,8 @@ class Common:
             lambda _, y: [tercet.sample_logits(y, top_k=[1, 2, 3, 0], top_p=0.9, seed=[1, 2, 3, 2**63])],
             lambda x, _: [*tercet.sample_logits(x, seed=1, num_samples=2, logprobs="raw")],
             lambda x, _: [tercet.filtered_softmax(x, top_p=0.7), tercet.multinomial_counts(x, 99, 1)],
-            lambda x, _: [tercet.resample(x, 5, 1)],
+            lambda x, _: [tercet.resample(x, 5, 1), tercet.binned_trapezoid(x, range(4), [0.5, 9])],
+            lambda x, _: [*tercet.grouped_trapezoid(x, range(4), [8, 1, 8, 8], empty=np.nan)],
             lambda x, y: [getattr(tercet, rule)(y, x[0], dim=0) for rule in RULES] + [tercet.simpson(x[0])],
         ]:
             for got, want in zip(call(self.array(x), self.array(y)), call(x, y), strict=True):
@@ -154,6 +168,8 @@ class Common:
             (lambda x: tercet.within(x, x, 1).distances.sum(), "within has no gradient"),
             (lambda x: tercet.filtered_softmax(x)[0, 0], "logprobs have no gradient"),
             (lambda x: tercet.sample_logits(x, seed=0, logprobs="raw")[1][0], "logprobs have no gradient"),
+            (lambda x: tercet.trapezoid(x, interpolation="log-down").sum(), "log-down has no gradient"),
+            (lambda x: tercet.binned_trapezoid(x, [0, 1, 2], x[1, :2]).sum(), "respect to edges"),
             (lambda x: tercet.cumulative_trapezoid(x, initial=x[0, 0]).sum(), "respect to initial"),
         ],
     )

@@ -180,6 +180,36 @@ def test_derivatives_beside_gaps(rng, missing):
         assert check(lambda y, x: tercet.cumulative_trapezoid(y + holes, x, missing=missing), arrays)
 
 
+@pytest.mark.parametrize("max_gap", [None, 2.5, 5.5])
+@pytest.mark.parametrize("interpolation", ["linear", "previous", "next"])
+@pytest.mark.parametrize("missing", ["drop", "bridge"])
+def test_derivatives_of_curves_bins_and_groups_beside_gaps(rng, missing, interpolation, max_gap):
+    holes, points = (
+        torch.tensor([np.nan, 0, 0, np.nan, 0, 0, np.nan, np.nan, 0]),
+        [0, 1, 2, 3, 4, 7, 8, 9, 13],
+    )
+    options = {"missing": missing, "interpolation": interpolation, "max_gap": max_gap}
+
+    def results(y, x, dx):
+        return (
+            tercet.cumulative_trapezoid(y + holes, x, **options),
+            tercet.trapezoid(y + holes, dx=dx, **options),
+            tercet.binned_trapezoid(y + holes, points, [-np.inf, 1.5, 3, 3.5, 5, 10], **options),
+            tercet.grouped_trapezoid(y + holes, points, [4, 2, 4, 2, 2, 4, 4, 2, 4], **options).areas,
+        )
+
+    arrays = leaves([rng.random((2, 9)), np.array(points, float), np.array(1.0)])
+    assert gradcheck(results, arrays, check_forward_ad=True, check_batched_grad=False)
+
+
+def test_groups_run_outside_a_graph():
+    def areas(y, groups):
+        return tercet.grouped_trapezoid(2 * y, torch.arange(4), groups)
+
+    labels, got = torch.compile(areas, backend="aot_eager")(torch.ones(4), torch.tensor([5, 3, 5, 5]))
+    assert_close((labels, got), (torch.tensor([3, 5]), torch.tensor([0.0, 6])))
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "correlation", "dot"])
 def test_derivatives_of_any_order_pass_over_padding(rng, metric):
     holes = torch.tensor([np.nan, 0, 0, np.nan])[:, None]

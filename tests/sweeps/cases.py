@@ -31,6 +31,7 @@ USUAL = {
     **{"seed": 1, "step": 0, "first_row": 0, "num_samples": 2, "replacement": True, "dtype": ""},
     **{"has_samples": False, "logprobs": "filtered", "method": "systematic"},
     **{"rule": "trapezoid", "dim": -1, "missing": "propagate", "tick": 1.0, "unit": 1.0},
+    **{"max_gap": np.inf, "interpolation": "linear", "empty": 0.0},
 }
 # An operator gets each variant whose names it has. A function is given the rows and the width.
 VARIANTS = [
@@ -67,6 +68,11 @@ VARIANTS = [
         for dim, spacing in [(-1, {}), (0, {}), (-1, {"x": None, "dx": 3.0})]
     ),
     {"rule": "cumulative_trapezoid", "initial": 0.0},
+    {"interpolation": "previous"},
+    {"interpolation": "log-down"},
+    {"max_gap": 0.0, "missing": "drop", "empty": -0.0},
+    {"edges": lambda _, width: np.arange(-1.0, 2 * width, 3)},
+    {"groups": lambda _, width: np.arange(width) % 2 * 10**12},
     {
         "missing": "bridge",
         "mask": lambda rows, width: np.broadcast_to(np.arange(width) % 5 == 1, (rows, width)),
@@ -111,6 +117,9 @@ class Case:
         if "rule" in operator.options:
             places = np.arange(rows + width - 1, dtype=dtype)
             given["x"] = np.lib.stride_tricks.sliding_window_view(places, width)
+        elif "dim" in operator.options:
+            given |= {"x": 2 * np.arange(width, dtype=dtype), "edges": np.array([1.0, 3, 2 * width])}
+            given |= {"groups": np.arange(width) * 2 // width, "count": 2}
         given |= {
             name: value(rows, width) if callable(value) else value for name, value in self.variant.items()
         }
@@ -169,6 +178,7 @@ def run(operator, arguments):
 def _applies(operator, variant):
     lacks_gradient = operator.forward and not _native.Metric(variant.get("metric", "l2")).formula
     lacks_gradient = lacks_gradient or (operator.forward and operator.forward.formula is NO_DERIVATIVE)
+    lacks_gradient = lacks_gradient or (operator.forward and variant.get("interpolation") == "log-down")
     return variant.keys() <= {*operator.operands, *operator.options} and not lacks_gradient
 
 

@@ -65,7 +65,8 @@ def test_what_a_mask_hides_is_never_read(case):
         mask = np.arange(values.size).reshape(values.shape) == values.size // 2
         for carrier in map(CARRIERS.get, CARRIERS if values.ndim else FOR_SCALARS):
             holed = arguments | {name: carrier(values, mask)}
-            if function.__name__.endswith("trapezoid") and name in ("y", "x"):
+            takes_masks = ("y", "x") if case.operator.name == "integrate" else ("y",)
+            if function.__name__.endswith("trapezoid") and name in takes_masks:
                 gaps = {"y": np.where(mask, np.nan, arguments["y"])}
                 gaps["missing"] = "bridge" if arguments["missing"] == "bridge" else "drop"
                 assert_equal(function(**holed), function(**arguments | gaps), name)

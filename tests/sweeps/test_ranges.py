@@ -10,7 +10,7 @@ import pytest
 from cases import CASES, run
 
 # Arguments that are in the same units. An integral's heights are in others.
-LENGTHS, HEIGHTS, STEPS = ("x", "y", "boxsize", "input", "logits"), ("y",), ("x", "dx")
+LENGTHS, HEIGHTS, STEPS = ("x", "y", "boxsize", "input", "logits"), ("y",), ("x", "dx", "edges")
 # Rows, and their width: too few for any shortcut, and enough for matrix products, filters and long sums.
 SHAPES = [(5, 4), (150, 3), (40, 20)]
 LONG = (9, 700)
@@ -72,7 +72,7 @@ def has_units(case):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("case", [*filter(has_units, CASES)], ids=str)
 def test_units_change_nothing_else(case, dtype):
-    is_integral, is_gradient = "rule" in case.operator.options, case.operator is not case.forward
+    is_integral, is_gradient = "dim" in case.operator.options, case.operator is not case.forward
     tolerance = {"f4": (1e-5, 2e-7), "f8": (1e-13, 1e-14)}[dtype][is_integral] * (10 if is_gradient else 2)
     for shape in [*SHAPES, LONG] if is_integral else SHAPES:
         arguments, wide = (case.arguments(*shape, each) for each in (dtype, "f8"))

@@ -36,6 +36,10 @@ class Functions(ABC):
     def take(self, array: Any, numbers: Any, axis: int) -> Any:
         """`numbers` is 1-D."""
 
+    def sum_at(self, values: Any, numbers: Any, count: int) -> Any:
+        """Adds up the last axis into `count` places, by the 1-D `numbers`."""
+        raise NotImplementedError
+
     @abstractmethod
     def running_max(self, array: Any) -> Any:
         """Along the last axis."""

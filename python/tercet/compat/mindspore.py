@@ -6,16 +6,18 @@ Tensor(shape=[], dtype=Float32, value= 10.5)
 """
 
 from tercet import (
+    binned_trapezoid,
     cdist,
     cumulative_simpson,
     cumulative_trapezoid,
     filtered_softmax,
+    grouped_trapezoid,
     multinomial,
     multinomial_counts,
-    resample,
     nearest,
     paired,
     pdist,
+    resample,
     sample_logits,
     simpson,
     trapezoid,
@@ -26,16 +28,18 @@ from .._frameworks import claimed_for
 from .._frameworks.mindspore.graph import compile_as
 
 __all__ = [
+    "binned_trapezoid",
     "cdist",
     "cumulative_simpson",
     "cumulative_trapezoid",
     "filtered_softmax",
+    "grouped_trapezoid",
     "multinomial",
     "multinomial_counts",
-    "resample",
     "nearest",
     "paired",
     "pdist",
+    "resample",
     "sample_logits",
     "simpson",
     "trapezoid",

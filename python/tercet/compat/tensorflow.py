@@ -9,16 +9,18 @@ import tercet
 from .._frameworks import claimed_for, library_named
 
 __all__ = [
+    "binned_trapezoid",
     "cdist",
     "cumulative_simpson",
     "cumulative_trapezoid",
     "filtered_softmax",
+    "grouped_trapezoid",
     "multinomial",
     "multinomial_counts",
-    "resample",
     "nearest",
     "paired",
     "pdist",
+    "resample",
     "sample_logits",
     "simpson",
     "trapezoid",
@@ -42,3 +44,5 @@ trapezoid = claimed_for("tensorflow", tercet.trapezoid)
 cumulative_trapezoid = claimed_for("tensorflow", tercet.cumulative_trapezoid)
 simpson = claimed_for("tensorflow", tercet.simpson)
 cumulative_simpson = claimed_for("tensorflow", tercet.cumulative_simpson)
+binned_trapezoid = claimed_for("tensorflow", tercet.binned_trapezoid)
+grouped_trapezoid = claimed_for("tensorflow", tercet.grouped_trapezoid)

@@ -1,7 +1,7 @@
 //! Each operator on a GPU, with the arguments that it has on the CPU.
 
-use tercet::ElementType;
 use tercet::cuda::{DeviceGradients, DeviceIntegral, DeviceOptions};
+use tercet::{ElementType, Interpolation};
 
 use super::queue::{Operand, Queue};
 use crate::call::{Call, Name, With};
@@ -28,6 +28,8 @@ pub fn run<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Result
         "paired" | "paired_backward" => no_kernel("paired"),
         "multinomial_counts" => no_kernel("multinomial_counts"),
         "resample" => no_kernel("resample"),
+        "binned_trapezoid" => no_kernel("binned_trapezoid"),
+        "grouped_trapezoid" => no_kernel("grouped_trapezoid"),
         "sample_logprobs" => no_kernel("logprobs"),
         "filtered_softmax" => no_kernel("filtered_softmax"),
         _ => distances(operator, call, queue),
@@ -91,7 +93,15 @@ fn distances<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Resu
 }
 
 fn integrals<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Result<Object<'py>> {
-    let given = integrate::Arguments::read(call, |name| queue.operand(call, name))?;
+    let (rule, given) =
+        (integrate::rule(call)?, integrate::Arguments::read(call, |name| queue.operand(call, name))?);
+    if given.interpolation != Interpolation::Linear {
+        return no_kernel("interpolation");
+    } else if given.max_gap != f64::INFINITY {
+        return no_kernel("max_gap");
+    } else if given.empty != 0.0 {
+        return no_kernel("empty");
+    }
     let on_gpu = |name| call.on_gpu(name).map(DeviceArray::view);
     let integral = DeviceIntegral::of(given.y.view())
         .with(given.x.as_ref().map(Operand::view), DeviceIntegral::x)
@@ -105,13 +115,12 @@ fn integrals<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Resu
         .step_unit(given.tick, given.unit);
     if operator == "integrate" {
         let result = float_type(call, given.is_complex);
-        return queue.run(call.py(), |gpu| Ok([gpu.integrate(given.rule, &integral, result)?]));
+        return queue.run(call.py(), |gpu| Ok([gpu.integrate(rule, &integral, result)?]));
     }
     let (upstream, wanted, result) =
         (queue.operand(call, "upstream")?, call.count("wanted")?, float_type(call, false));
     queue.run(call.py(), |gpu| {
-        let gradient =
-            |variable| gpu.integrate_backward(given.rule, &integral, variable, upstream.view(), result);
+        let gradient = |variable| gpu.integrate_backward(rule, &integral, variable, upstream.view(), result);
         integrate::variables(wanted).map(gradient).collect::<tercet::Result<Vec<_>>>()
     })
 }

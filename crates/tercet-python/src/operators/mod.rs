@@ -18,6 +18,11 @@ pub fn run<C: Call>(operator: &str, call: &C) -> Result<C::Results> {
         "filtered_softmax" => sampling::filtered_softmax(call),
         "sample_logprobs_backward" | "filtered_softmax_backward" => sampling::no_gradient(),
         "integrate" | "integrate_backward" => integrate::run(operator, call),
+        "binned_trapezoid" => integrate::binned_trapezoid(call, false),
+        "binned_trapezoid_backward" => integrate::binned_trapezoid(call, true),
+        "grouped_trapezoid" => integrate::grouped_trapezoid(call, false),
+        "grouped_trapezoid_backward" => integrate::grouped_trapezoid(call, true),
+        "group_labels" => integrate::group_labels(call),
         _ => distance::run(operator, call),
     }
 }

@@ -4,6 +4,7 @@ use ndarray::ArrayD;
 use num_complex::{Complex, Complex64};
 
 use super::backward::{Destination, Target};
+use super::curve::Interpolation;
 use super::forward;
 use super::options::{Arrays, Missing, Mode, Options, Rule, Variable};
 use super::problem::Problem;
@@ -31,7 +32,7 @@ impl Area for Complex<f64> {}
 /// any length and for every running value; for Simpson's rules, on even spacing.
 ///
 /// Every rule refuses an axis that `y` lacks, an `x` or mask that doesn't fit, an option that isn't its
-/// own, and a real result type for complex input. Fewer than two samples give 0.
+/// own, and a real result type for complex input. Fewer than two samples give 0, or [`Self::empty`].
 ///
 /// ```
 /// let area = tercet::Integral::of(&[1.0, 5.0, 10.0]).x(&[1, 3, 6]).trapezoid::<f64>()?;
@@ -41,8 +42,8 @@ impl Area for Complex<f64> {}
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Integral<'a> {
-    arrays: Arrays<View<'a>>,
-    options: Options,
+    pub(super) arrays: Arrays<View<'a>>,
+    pub(super) options: Options,
 }
 
 impl<'a> Integral<'a> {
@@ -87,6 +88,31 @@ impl<'a> Integral<'a> {
     /// See [`Missing`].
     pub fn missing(self, missing: Missing) -> Self {
         Self { options: Options { missing, ..self.options }, ..self }
+    }
+
+    /// Makes a panel or a bridge that is wider, in either direction, a [missing](Missing) one. It is in the units of
+    /// `x` or `dx`, before [`Self::step_unit`].
+    ///
+    /// ```
+    /// # use tercet::*;
+    /// let log = Integral::of(&[2, 2, 2]).x(&[0, 1, 9]).missing(Missing::Drop);
+    /// assert_eq!(log.clone().max_gap(5.0).trapezoid::<f64>()?[[]], 2.0);
+    /// assert_eq!(log.max_gap(0.5).empty(-1.0).trapezoid::<f64>()?[[]], -1.0);
+    /// # Ok::<(), tercet::Error>(())
+    /// ```
+    pub fn max_gap(self, max_gap: f64) -> Self {
+        Self { options: Options { max_gap, ..self.options }, ..self }
+    }
+
+    /// The result where no panel counts, or for a bin no width of one, so that no data needn't look like 0.
+    pub fn empty(mut self, empty: f64) -> Self {
+        self.options.empty[0].re = empty;
+        self
+    }
+
+    /// See [`Interpolation`]. The error bound holds for each, of the linear integral of `|y|`.
+    pub fn interpolation(self, interpolation: Interpolation) -> Self {
+        Self { options: Options { interpolation, ..self.options }, ..self }
     }
 
     /// Marks samples as missing, where it isn't zero. It lies beside `y` as `x` does.
@@ -150,7 +176,9 @@ impl<'a> Integral<'a> {
             let mut values = buffer::uninit::<A>(&problem.shape)?;
             // SAFETY: the problem is that of these arrays. `values` has its shape and type, and `solve` writes all of it.
             unsafe {
-                forward::solve(&problem, &self.arrays, values.as_mut_ptr().cast())?;
+                forward::solve(&problem, &self.arrays, values.as_mut_ptr().cast(), &|lines| {
+                    forward::fill_by_rule(lines, &self.arrays)
+                })?;
                 Ok(buffer::into_array(values, &problem.shape))
             }
         })

@@ -72,8 +72,9 @@ impl Search {
     }
 }
 
-fn is_present(batch: &LineBatch, line: usize, sample: usize) -> bool {
+pub fn is_present(batch: &LineBatch, line: usize, sample: usize) -> bool {
     let Inputs { y, other_y, mask, .. } = batch.inputs;
     let at = |values: Option<Matrix>| values.map_or(0.0, |values| values.get(line, sample));
-    !y.get(line, sample).is_nan() && !at(other_y).is_nan() && at(mask) == 0.0
+    let has_nan = y.get(line, sample).is_nan() || at(other_y).is_nan();
+    at(mask) == 0.0 && (!has_nan || batch.missing == Missing::Propagate)
 }

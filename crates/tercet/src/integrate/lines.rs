@@ -1,7 +1,8 @@
 //! The lines of samples in a problem's arrays, and their grouping into batches.
 
+use super::curve::Interpolation;
 use super::operand::{Axes, Operand};
-use super::options::{Arrays, Missing, Mode, Rule};
+use super::options::{Arrays, Missing, Mode, Options, Rule};
 use super::problem::Problem;
 use super::steps::Grid;
 use crate::runtime::array::batch::{Axis, Batch};
@@ -17,9 +18,10 @@ pub struct Inputs<A> {
     pub x: A,
     /// The other part of a complex y or x, where it matters.
     pub other_y: Option<A>,
+    /// Where a backward pass has replaced x by a step of 1, this is the x that `max_gap` applies to.
     pub other_x: Option<A>,
     pub mask: Option<A>,
-    /// One sample long.
+    /// One sample long: where a running integral starts, or for the other rules the value of `empty`.
     pub initial: Option<A>,
     /// In a backward pass, which has no `initial`: one value for each panel, or for each line.
     pub upstream: Option<A>,
@@ -56,8 +58,10 @@ impl Problem<'_> {
     ) -> Result<Inputs<Operand<'m>>> {
         if self.y.samples <= self.panels {
             let own = [Some(&mut inputs.y), inputs.other_y.as_mut(), inputs.mask.as_mut()];
-            for (input, means) in own.into_iter().flatten().zip(means) {
-                *input = input.mean_of_two(self.panels + 1, means)?;
+            let curves = [self.options.interpolation, Interpolation::Linear, Interpolation::Linear];
+            for ((input, curve), means) in own.into_iter().zip(curves).zip(means) {
+                let Some(input) = input else { continue };
+                *input = input.mean_of_two(self.panels + 1, curve, means)?;
             }
         }
         Ok(inputs)
@@ -103,9 +107,36 @@ pub struct LineBatch<'a> {
     pub rule: Rule,
     pub mode: Mode,
     pub missing: Missing,
+    pub interpolation: Interpolation,
+    pub max_gap: f64,
 }
 
-impl LineBatch<'_> {
+impl<'a> LineBatch<'a> {
+    pub fn has_max_gap(&self) -> bool {
+        self.max_gap < f64::INFINITY
+    }
+
+    /// The greatest size that a step of [`Self::gap_grid`] may have.
+    #[inline]
+    pub fn max_step(&self) -> f64 {
+        self.grid.in_units(self.max_gap)
+    }
+
+    #[inline]
+    pub fn gap_grid(&self) -> Grid<'a> {
+        Grid { x: self.inputs.other_x.unwrap_or(self.grid.x), other_x: None, scale: 1.0, ..self.grid }
+    }
+
+    /// Whether the panel or bridge between two samples is wider than `max_gap`.
+    #[inline]
+    pub fn is_too_wide(&self, line: usize, start: usize, end: usize) -> bool {
+        self.has_max_gap() && self.gap_grid().line(line).between(start, end).abs() > self.max_step()
+    }
+
+    pub fn is_dropped_as_wide(&self, line: usize, start: usize, end: usize) -> bool {
+        self.missing != Missing::Propagate && self.is_too_wide(line, start, end)
+    }
+
     pub fn has_gaps(&self) -> bool {
         self.missing != Missing::Propagate || self.inputs.mask.is_some()
     }
@@ -221,6 +252,7 @@ impl<'a> Lines<'a> {
             borrow: std::marker::PhantomData,
         };
         let grid = if self.share_x() { grid.line(0) } else { grid };
-        LineBatch { inputs, grid, out, rule, mode, missing: options.missing }
+        let &Options { missing, interpolation, max_gap, .. } = options;
+        LineBatch { inputs, grid, out, rule, mode, missing, interpolation, max_gap }
     }
 }

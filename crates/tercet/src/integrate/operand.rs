@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::curve::Interpolation;
 use crate::runtime::array::batch::{Batch, c_strides};
 use crate::runtime::array::buffer;
 use crate::runtime::array::layout::{Dims, Layout};
@@ -21,6 +22,9 @@ pub struct Operand<'a, P = *const u8> {
     pub sample_stride: isize,
     borrow: PhantomData<&'a [u8]>,
 }
+
+// SAFETY: an input is a shared borrow of plain numbers.
+unsafe impl Sync for Operand<'_> {}
 
 /// The layout alone.
 pub type Axes = Operand<'static, ()>;
@@ -86,11 +90,16 @@ impl<'a> Operand<'a> {
     }
 
     /// Where one panel of y broadcasts against many of x: its mean height, as `samples` equal samples.
-    pub fn mean_of_two<'m>(&self, samples: usize, means: &'m mut Vec<f64>) -> Result<Operand<'m>> {
+    pub fn mean_of_two<'m>(
+        &self,
+        samples: usize,
+        curve: Interpolation,
+        means: &'m mut Vec<f64>,
+    ) -> Result<Operand<'m>> {
         buffer::resize(means, self.shape.iter().product())?;
         for (mean, line) in means.iter_mut().zip(self.each_line()) {
             checkpoint(2);
-            *mean = f64::midpoint(line.get(0, 0), line.get(0, 1));
+            *mean = curve.mean_height(line.get(0, 0), line.get(0, 1));
         }
         let (shape, strides) = (self.shape.clone(), c_strides(&self.shape, size_of::<f64>()));
         let (data, element) = (means.as_ptr().cast(), ElementType::F64);

@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use num_complex::Complex64;
 
+use super::curve::Interpolation;
 use crate::runtime::array::layout::Layout;
 use crate::{Error, Result};
 
@@ -76,6 +77,8 @@ const _: () = assert!((Rule::Simpson.chain() + OTHER_ROUNDINGS) * 4 / 3 < MAX_RO
 pub enum Mode {
     Total,
     Cumulative,
+    /// So many bins or groups.
+    Runs(usize),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -100,6 +103,11 @@ pub struct Options {
     pub missing: Missing,
     /// The value, and a zero.
     pub initial: Option<[Complex64; 2]>,
+    /// Likewise.
+    pub empty: [Complex64; 2],
+    pub interpolation: Interpolation,
+    /// In x's own units.
+    pub max_gap: f64,
 }
 
 impl Options {
@@ -109,20 +117,42 @@ impl Options {
         unit: [1.0; 2],
         missing: Missing::Propagate,
         initial: None,
+        empty: [Complex64::ZERO; 2],
+        interpolation: Interpolation::Linear,
+        max_gap: f64::INFINITY,
     };
 
     pub fn has_complex_initial(&self) -> bool {
         self.initial.is_some_and(|initial| initial[0].im != 0.0)
     }
 
+    pub fn has_empty(&self) -> bool {
+        self.empty[0].re.to_bits() != 0
+    }
+
+    /// Whether every panel is a trapezoid.
+    pub fn has_plain_panels(&self) -> bool {
+        self.interpolation == Interpolation::Linear && self.max_gap == f64::INFINITY
+    }
+
     pub fn check(&self, rule: Rule, mode: Mode, has_mask: bool) -> Result<()> {
-        if rule == Rule::Simpson && (has_mask || self.missing != Missing::Propagate) {
-            Err(Error::value(
-                if has_mask { "mask" } else { "missing" },
-                "goes only with the trapezoidal rules",
-            ))
-        } else if mode == Mode::Total && self.initial.is_some() {
+        let of_trapezoids = [
+            ("mask", has_mask),
+            ("missing", self.missing != Missing::Propagate),
+            ("interpolation", self.interpolation != Interpolation::Linear),
+            ("max_gap", self.max_gap != f64::INFINITY),
+            ("empty", self.has_empty()),
+        ];
+        if rule == Rule::Simpson
+            && let Some((argument, _)) = of_trapezoids.into_iter().find(|&(_, is_set)| is_set)
+        {
+            Err(Error::value(argument, "goes only with the trapezoidal rules"))
+        } else if mode != Mode::Cumulative && self.initial.is_some() {
             Err(Error::value("initial", "goes only with the cumulative rules"))
+        } else if mode == Mode::Cumulative && self.has_empty() {
+            Err(Error::value("empty", "doesn't go with the cumulative rules"))
+        } else if self.max_gap.is_nan() || self.max_gap < 0.0 {
+            Err(Error::value("max_gap", format!("must be 0 or more, not {}", self.max_gap)))
         } else if !self.unit.iter().all(|part| part.is_normal() && *part > 0.0) {
             Err(Error::value("step_unit", format!("must be positive and finite, not {:?}", self.unit)))
         } else {

@@ -1,7 +1,8 @@
 //! Checks the arrays' layouts against each other, for the CPU and the GPU alike.
 
+use super::curve::Interpolation;
 use super::operand::Axes;
-use super::options::{Arrays, Mode, Options, Rule};
+use super::options::{Arrays, Missing, Mode, Options, Rule};
 use crate::runtime::array::batch::broadcast;
 use crate::runtime::array::layout::{Dims, Layout};
 use crate::{ElementType, Error, Result, View};
@@ -88,11 +89,23 @@ impl<'a> Problem<'a> {
         {
             return Err(Error::wrong_type(argument, format!("is complex, so the result can't be {result}")));
         }
+        if y.is_complex() && options.interpolation == Interpolation::LogDown {
+            return Err(Error::wrong_type("y", "must be real for log-down interpolation"));
+        } else if x.is_complex() && options.max_gap < f64::INFINITY {
+            return Err(Error::wrong_type("max_gap", "goes only with a real x or dx"));
+        }
         let axis = shape.len() - after;
         if mode == Mode::Cumulative {
             shape.insert(axis, panels + usize::from(options.initial.is_some() && y.samples > 0));
+        } else if let Mode::Runs(count) = mode {
+            shape.insert(axis, count);
         }
         Ok(Self { layouts, options, rule, mode, y, x, mask, panels, result, shape, axis, after })
+    }
+
+    /// Whether any sample may be left out.
+    pub fn has_gaps(&self) -> bool {
+        self.options.missing != Missing::Propagate || self.mask.is_some()
     }
 
     /// The integrated axis of y or x.

@@ -70,7 +70,13 @@ impl Grid<'_> {
             }
             None => float_step(self.x.get(0, from), self.x.get(0, to), self.scale),
         };
-        if self.unit == [1.0; 2] { step * times } else { step * times * self.unit[0] / self.unit[1] }
+        self.in_units(step * times)
+    }
+
+    /// A difference of x as a step.
+    #[inline(always)]
+    pub fn in_units(&self, difference: f64) -> f64 {
+        if self.unit == [1.0; 2] { difference } else { difference * self.unit[0] / self.unit[1] }
     }
 }
 
@@ -82,6 +88,11 @@ pub struct Steps {
 }
 
 impl Steps {
+    /// What [`Self::tile`] last gave.
+    pub fn last(&mut self, len: usize) -> &mut [f64] {
+        self.steps.take(len)
+    }
+
     /// The widths of `panels`, with `margin` more on each side. Those beyond the ends of the line are 0.
     pub fn tile(&mut self, grid: Grid, panels: Range<usize>, margin: usize) -> &mut [f64] {
         let lines = grid.lines();

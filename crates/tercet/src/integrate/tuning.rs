@@ -26,3 +26,12 @@ pub mod backward {
     /// About this many samples make a task.
     pub const TASK: usize = 1 << 15;
 }
+
+/// The "binned_trapezoid" and "grouped_trapezoid" races.
+pub mod runs {
+    /// About this many panels make a tile, and a task.
+    pub const TILE: usize = 1024;
+    pub const TASK: usize = 1 << 16;
+    /// Unsorted labels that change more often than this are taken for scattered groups.
+    pub const MIN_MEAN_RUN: usize = 4;
+}

@@ -23,6 +23,7 @@ mod paired;
 mod periodic;
 mod resample;
 mod rules;
+mod series;
 mod trapezoid;
 mod watch;
 mod worst;

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from ..._carriers import has_units, split_mask, warn_of_units, without_units
 from ..._operators import OPERATORS, Operator, Options
 from ..library import Library
-from . import distance, integration, neighbours, sampling
+from . import distance, integration, neighbours, sampling, series
 
-_GRAPHS = {
+_GRAPHS: dict[str, Any] = {
     "cdist": distance.cdist,
     "pdist": distance.pdist,
     "paired": distance.paired,
@@ -21,6 +22,7 @@ _GRAPHS = {
     "within": neighbours.within,
     **sampling.GRAPHS,
     "integrate": integration.integrate,
+    **{name: partial(series.integrate, name) for name in ("binned_trapezoid", "grouped_trapezoid")},
 }
 
 
@@ -64,7 +66,9 @@ class Dask(Library):
                 )
         operands = [*map(_bare, operands, OPERATORS[name].operands)]
         return self.apply(
-            OPERATORS[name], operands, {key: _bare(value, key) for key, value in options.items()}
+            OPERATORS[name],
+            operands,
+            {key: value if key == "names" else _bare(value, key) for key, value in options.items()},
         )
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:

@@ -82,13 +82,21 @@ def integrate(operands: Sequence[Any], options: Options) -> list[Any]:
         return [each_block("running", partial(segments.running, dtype), chunks, dtype, *grids)]
     at = len(panels) + axis
     whole = merged("join", segments.joined, seams, axis), [*axes[:at], None, *axes[at:-1]]
-    return [each_block("total", partial(segments.total, dtype), panels[:at] + panels[at + 1 :], dtype, whole)]
+    return [
+        each_block(
+            "total",
+            partial(segments.total, dtype, options["empty"]),
+            panels[:at] + panels[at + 1 :],
+            dtype,
+            whole,
+        )
+    ]
 
 
 def _converted(operands: Sequence[Any], options: Options) -> tuple[Any, Any, Any, Any, Options, Any]:
     """Arrays that keep their masks. Dates in memory become ticks here, and Dask's in their tasks."""
-    (y, x, dx, _, initial), options = operands, options.copy()
-    time_unit, takes_masks = options.pop("time_unit"), options["rule"].endswith("trapezoid")
+    y, x, dx, _, initial = operands
+    time_unit, takes_masks = options["time_unit"], options["rule"].endswith("trapezoid")
     y, y_mask = (y, None) if isinstance(y, da.Array) or not takes_masks else split_mask(y, "y")
     x, x_mask = (x, None) if isinstance(x, da.Array) else split_mask(x, "x")
     is_even = x is None and dx is not None
@@ -96,15 +104,15 @@ def _converted(operands: Sequence[Any], options: Options) -> tuple[Any, Any, Any
     if isinstance(spacing, da.Array):
         if spacing.dtype == object and time_unit is not None:
             raise TypeError(f"{argument} must be of type datetime64 or timedelta64 in Dask, not object")
-        unit = _timeseries.as_ticks(np.zeros(min(spacing.size, 1), spacing.dtype), argument, time_unit)[1]
+        tick = _timeseries.as_ticks(np.zeros(min(spacing.size, 1), spacing.dtype), argument, time_unit)[1]
     elif not takes_masks and x_mask is not None:
         raise ValueError("x has masked entries, which only the trapezoidal rules take")
     else:
-        spacing, unit = _timeseries.as_ticks(0 if spacing is None else spacing, argument, time_unit, x_mask)
+        spacing, tick = _timeseries.as_ticks(0 if spacing is None else spacing, argument, time_unit, x_mask)
         x, dx = (
             (x, spacing) if is_even else (None if x is None else from_origin(spacing, y, options["dim"]), dx)
         )
-    options["tick"], options["unit"] = unit or (1.0, 1.0)
+    options = _timeseries.with_tick(options, tick)
 
     typed_y, typed_x = as_operand(y, "y"), (x, False) if x is None or is_time(x) else as_operand(x, "x")
     options["single"] = are_single([typed_y, typed_x])

@@ -62,7 +62,7 @@ def _with_options_by_row(name: str, operands: Sequence[Any], options: Options) -
     is_one_enough = all(each or np.ndim(value) == 0 for each, value in zip(has_each, others, strict=True))
     tried = tuple(min(length, 1) for length in rows) if is_one_enough else rows
     count = options.get("num_samples")
-    is_long = isinstance(count, numbers.Integral) and count > 1
+    is_long = isinstance(count, numbers.Integral) and int(count) > 1
     results = operator.run(
         stand_in(input, (*tried, min(input.shape[-1], 1)) if input.ndim else ()),
         *(
@@ -72,6 +72,8 @@ def _with_options_by_row(name: str, operands: Sequence[Any], options: Options) -
         **options | ({"num_samples": 1} if is_long else {}),
     )
     options, dtypes = typed(operator, options), [result.dtype for result in results]
+    # Dask can't broadcast an array with empty chunks.
+    others = [chunked(value, chunks_of(value)) if isinstance(value, da.Array) else value for value in others]
     others = [np.broadcast_to(value, rows) if np.ndim(value) else value for value in others]
     chunks = common(row_chunks(input), *(chunks_of(value) for value in others if np.ndim(value)))
     if "has_samples" not in options or options["has_samples"]:

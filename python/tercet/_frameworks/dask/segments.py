@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._operators import OPERATORS, Options
 from .graph import Place, flat_index, replaced
-from .joins import Span, continued, ends_of, join
+from .joins import Span, continued, ends_of, has_panel, join
 
 
 @dataclass(frozen=True)
@@ -129,10 +129,13 @@ def _segment(
     integral: Integral, place: Place, start: int, sides: Sequence[Any], dx: Any, initial: Any
 ) -> Segment:
     operator, options, axis, (y, x) = OPERATORS["integrate"], integral.options, integral.options["dim"], sides
-    public = options | {"time_unit": integral.time_unit if is_time(x) or is_time(dx) else None}
+    public = options | {
+        "time_unit": integral.time_unit if is_time(x) or is_time(dx) else None,
+        "max_gap": None,
+    }
     try:
         (y, x, dx, mask, _), _ = operator.prepare(None, (y, x, dx, None, None), public)
-        (areas,) = operator.run(y, x, dx, mask, initial, **options)
+        (areas,) = operator.run(y, x, dx, mask, initial, **options | {"empty": 0.0})
     except ValueError as error:
         own = replaced(place, axis, slice(start, None))
         raise ValueError(_renumbered(str(error), own, axis, integral.shapes[1], np.shape(x))) from None
@@ -142,7 +145,8 @@ def _segment(
     needs_ends = options["missing"] == "bridge" and is_cut and y_axis is not None
     ends = ends_of(y, x, dx, mask, start, x_axis is None, options) if needs_ends else None
     if not options["rule"].startswith("cumulative"):
-        return Segment(Span(axis, start, np.expand_dims(areas, axis), ends=ends))
+        counts = np.expand_dims(has_panel(areas, (y, x, dx, mask), options), axis)
+        return Segment(Span(axis, start, np.expand_dims(areas, axis), ends=ends, has_panel=counts))
     # The last value, or zero.
     area = areas[replaced([slice(None)] * areas.ndim, axis, slice(-1, None))].sum(axis, keepdims=True)
     return Segment(Span(axis, start, area, ends=ends), areas)
@@ -177,11 +181,11 @@ def _refuse_undeclared_complex(span: Span, dtype: Any) -> None:
         )
 
 
-def total(dtype: Any, _: Place, segments: Sequence[Segment]) -> Any:
+def total(dtype: Any, empty: float, _: Place, segments: Sequence[Segment]) -> Any:
     whole = segments[0].span
     _refuse_undeclared_complex(whole, dtype)
     with np.errstate(all="ignore"):
-        return whole.area.squeeze(whole.axis).astype(dtype)[()]
+        return np.where(whole.has_panel, whole.area, empty).squeeze(whole.axis).astype(dtype)[()]
 
 
 def running(

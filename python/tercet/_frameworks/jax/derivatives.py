@@ -30,6 +30,9 @@ class _Functions(Functions):
     def take(self, array: Any, numbers: Any, axis: int) -> Any:
         return jnp.take(array, numbers, axis, mode="clip")
 
+    def sum_at(self, values: Any, numbers: Any, count: int) -> Any:
+        return jnp.zeros((*values.shape[:-1], count), values.dtype).at[..., numbers].add(values)
+
     def running_max(self, array: Any) -> Any:
         return jax.lax.cummax(array, array.ndim - 1)
 

@@ -47,7 +47,7 @@ class _Graph(CallingBack):
         return _Slot(None, (), np.dtype(np.uint64))
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
-        """For each result: the operation, the places of its inputs, its results' shapes, and which one it is."""
+        """For each result: the operation, its inputs' places, its results' shapes, and which one it is."""
         if is_called_from("mindspore.train.serialization", "export"):
             raise ValueError(
                 "tercet's operators call Python, which an exported graph can't hold; save a checkpoint"

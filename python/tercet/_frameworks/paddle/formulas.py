@@ -53,6 +53,8 @@ def results(
     try:
         if formula is None or operator.outputs > 1 or any("complex" in spec.dtype for spec in known):
             raise ValueError(f"this call of {operator.name} has no formula")
+        if options.get("empty", 0) != 0 or "edges" in operator.operands:
+            raise ValueError("the formulas of bins and of `empty` serve only derivatives")
         if any(length is UNKNOWN or length == 0 for spec in known for length in spec.shape):
             raise ValueError("a length is unknown or 0")
         ((shape, dtype),), xp = operator.plan(specs, options), _Functions(paddle)

@@ -37,6 +37,9 @@ class _Functions(Functions):
     def take_along_axis(self, array: Tensor, indices: Tensor, axis: int) -> Tensor:
         return array.gather(axis, indices)
 
+    def sum_at(self, values: Tensor, numbers: Tensor, count: int) -> Tensor:
+        return values.new_zeros((*values.shape[:-1], count)).index_add(-1, numbers, values)
+
     def running_max(self, array: Tensor) -> Tensor:
         return array.cummax(-1).values
 

@@ -3,6 +3,7 @@
 //! A panel's *adjoint* is the gradient with respect to its area: all that comes from upstream at or after it.
 //! So a line's tiles are taken from its end.
 
+use crate::integrate::curve::{Interpolation, WHOLE};
 use crate::integrate::gaps::{Search, flag_missing};
 use crate::integrate::lines::LineBatch;
 use crate::integrate::options::{Missing, Mode, Rule};
@@ -64,6 +65,9 @@ impl<'a> Derivatives<'a> {
         let mut bridges = Vec::new();
         if batch.has_gaps() {
             self.drop_gaps(wrt, batch, tile, &mut bridges);
+        }
+        if batch.has_max_gap() {
+            self.drop_wide(batch, tile);
         }
         match (wrt, batch.rule) {
             (Wrt::X, _) => self.of_x(batch, tile),
@@ -133,6 +137,15 @@ impl<'a> Derivatives<'a> {
         });
     }
 
+    fn drop_wide(&mut self, batch: &LineBatch, tile: &Tile) {
+        let steps = self.steps.tile(batch.gap_grid(), tile.panels.clone(), MARGIN);
+        let steps = broadcast(steps, self.broadcast.take(tile.len() + 2 * MARGIN * tile.lines));
+        let (adjoints, max_step) = (self.adjoints.take(steps.len()), batch.max_step());
+        dispatch!(for (adjoint, step) in adjoints.iter_mut().zip(steps) {
+            *adjoint = kept_if(step.abs() <= max_step || step.is_nan(), *adjoint);
+        });
+    }
+
     fn of_trapezoid_y(&mut self, batch: &LineBatch, tile: &Tile) {
         let (pitch, len) = (tile.lines, tile.samples_len(0));
         let steps = self.steps.tile(batch.grid, tile.panels.clone(), 1);
@@ -142,9 +155,10 @@ impl<'a> Derivatives<'a> {
         dispatch!({
             // A dropped panel's step may be anything.
             let area = |adjoint: f64, step: f64| if adjoint == 0.0 { 0.0 } else { adjoint * step };
+            let [as_start, as_end] = batch.interpolation.weights(WHOLE).map(|weight| 2.0 * weight);
             let (before, after) = (adjoints.iter().zip(steps), adjoints[pitch..].iter().zip(&steps[pitch..]));
             for ((value, before), after) in values.iter_mut().zip(before).zip(after) {
-                *value = (area(*before.0, *before.1) + area(*after.0, *after.1)) * 0.5;
+                *value = (area(before.0 * as_end, *before.1) + area(after.0 * as_start, *after.1)) * 0.5;
             }
         });
     }
@@ -173,6 +187,11 @@ impl<'a> Derivatives<'a> {
         let (adjoints, y) = (&self.adjoints.get()[..len], &self.samples.get()[..len + 3 * pitch]);
         let (own, rest) = self.panels.take(4 * len).split_at_mut(len);
         let (start, end) = (&y[pitch..][..len], &y[2 * pitch..][..len]);
+        let (start, end) = match batch.interpolation {
+            Interpolation::Previous => (start, start),
+            Interpolation::Next => (end, end),
+            _ => (start, end),
+        };
         dispatch!((0..len).for_each(|at| own[at] = adjoints[at] * (start[at] * 0.5 + end[at] * 0.5)));
         if batch.rule == Rule::Simpson {
             let (is_ahead, partners) = rest.split_at_mut(len);
@@ -245,6 +264,9 @@ fn bridge(
 ) -> Option<f64> {
     let other = search.next_present(batch, line, sample, is_ahead)?;
     let (start, end) = (sample.min(other), sample.max(other));
+    if batch.is_too_wide(line, start, end) {
+        return None;
+    }
     if let Some(upstream) = batch.inputs.upstream.filter(|_| is_ahead && batch.mode == Mode::Cumulative) {
         // The running value waits until the far side.
         let waiting = upstream.slice_columns(start..end - 1);
@@ -254,10 +276,14 @@ fn bridge(
     let (y, [numerator, denominator]) = (batch.inputs.y, batch.grid.unit);
     Some(match wrt {
         Wrt::X => {
-            f64::midpoint(y.get(line, start), y.get(line, end)) * numerator / denominator
+            batch.interpolation.mean_height(y.get(line, start), y.get(line, end)) * numerator / denominator
                 * if is_ahead { -adjoint } else { adjoint }
         }
-        _ => batch.grid.line(line).between(start, end) * adjoint * 0.5,
+        _ => {
+            batch.grid.line(line).between(start, end)
+                * adjoint
+                * batch.interpolation.weights(WHOLE)[usize::from(!is_ahead)]
+        }
     })
 }
 

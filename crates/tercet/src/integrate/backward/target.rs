@@ -2,6 +2,7 @@
 
 use super::derivatives::Wrt;
 use super::pass::{Destination, Pass};
+use crate::integrate::curve::Interpolation;
 use crate::integrate::lines::Lines;
 use crate::integrate::operand::{Axes, Operand};
 use crate::integrate::options::{Arrays, Variable};
@@ -29,6 +30,9 @@ impl<'a> Target<'a> {
             let problem = "and its spacing must be real to have a gradient, but the integral is complex";
             return Err(Error::wrong_type("y", problem));
         }
+        if problem.options.interpolation == Interpolation::LogDown {
+            return Err(Error::value("interpolation", "log-down has no gradient"));
+        }
         upstream.require_real("upstream")?;
         upstream.require_shape("upstream", &problem.shape)?;
         let (upstream, skipped) = problem.along_panels(upstream.clone());
@@ -38,7 +42,14 @@ impl<'a> Target<'a> {
         let has_own_lines = own.shape.iter().product::<usize>() == upstream.shape.iter().product::<usize>();
         let (wrt, destination) = match (variable, array) {
             (_, None) => (Wrt::Step, Destination::Summed(&[1.0])),
-            (Variable::Y, _) if is_stretched => (Wrt::Y, Destination::Summed(&[0.5, 0.5])),
+            (Variable::Y, _) if is_stretched => (
+                Wrt::Y,
+                Destination::Summed(match problem.options.interpolation {
+                    Interpolation::Previous => &[1.0, 0.0],
+                    Interpolation::Next => &[0.0, 1.0],
+                    _ => &[0.5, 0.5],
+                }),
+            ),
             (Variable::Spacing, _) if is_stretched => (Wrt::Step, Destination::Summed(&[-1.0, 1.0])),
             _ => (
                 if variable == Variable::Y { Wrt::Y } else { Wrt::X },
@@ -60,6 +71,24 @@ impl<'a> Target<'a> {
         out: *mut u8,
         element: ElementType,
     ) -> Result<()> {
+        let fill = |lines: &Lines| {
+            let pass = Pass { lines, wrt: self.wrt, destination: self.destination };
+            self.problem.refuse_repeat(arrays.x.as_ref(), pass.fill()?)
+        };
+        // SAFETY: passed on.
+        unsafe { self.with_lines(arrays, upstream, out, element, &fill) }
+    }
+
+    /// # Safety
+    /// As for [`Self::fill`].
+    pub unsafe fn with_lines(
+        &self,
+        arrays: &Arrays<View>,
+        upstream: &View,
+        out: *mut u8,
+        element: ElementType,
+        fill: &dyn Fn(&Lines) -> Result<()>,
+    ) -> Result<()> {
         let (problem, lines_shape) = (self.problem, &self.upstream.shape);
         if problem.panels == 0 || lines_shape.contains(&0) {
             return Ok(());
@@ -74,12 +103,11 @@ impl<'a> Target<'a> {
         inputs.upstream =
             Some(unsafe { self.upstream.clone().at(upstream.data.wrapping_offset(self.skipped)) });
         if self.wrt == Wrt::Step {
-            inputs.x = Operand::along(&View::from(&[0.0, 1.0]), 0);
+            let own = std::mem::replace(&mut inputs.x, Operand::along(&View::from(&[0.0, 1.0]), 0));
+            inputs.other_x = Some(own).filter(|_| problem.options.max_gap < f64::INFINITY);
         }
         let inputs = problem.stretch(inputs, &mut means)?;
         // SAFETY: the shapes were checked. Lines share places only where the destination says so.
-        let lines = unsafe { Lines::new(&inputs, &out, problem) };
-        let pass = Pass { lines: &lines, wrt: self.wrt, destination: self.destination };
-        problem.refuse_repeat(arrays.x.as_ref(), pass.fill()?)
+        fill(&unsafe { Lines::new(&inputs, &out, problem) })
     }
 }

@@ -1,5 +1,7 @@
 //! The area of each panel in a tile.
 
+use crate::integrate::curve::Interpolation::{Linear, LogDown, Next, Previous};
+use crate::integrate::curve::{Interpolation, unless_overflowed};
 use crate::integrate::gaps::flag_missing;
 use crate::integrate::lines::LineBatch;
 use crate::integrate::options::{Missing, Rule};
@@ -38,6 +40,46 @@ impl<'a> Areas<'a> {
             }
             self.rescaled = rescaled;
         }
+        if batch.has_max_gap() {
+            self.mark_wide(batch, tile, out);
+        }
+    }
+
+    /// Those of the last tile, if it had one line of so many panels and no overflow.
+    pub fn steps(&mut self, panels: usize) -> &mut [f64] {
+        self.steps.last(panels)
+    }
+
+    /// If the batch has gaps: 1 for each missing sample of the last tile, followed by a vector of leftovers.
+    pub fn flags(&self) -> &[f64] {
+        self.gaps.flags.get()
+    }
+
+    /// The panels that are wider than `max_gap`, unless they are missing already: a bridge may lie in their place.
+    fn mark_wide(&mut self, batch: &LineBatch, tile: &Tile, out: &mut [f64]) {
+        let (pitch, run_len, max_step) = (tile.pitch(), out.len() / tile.runs(), batch.max_step());
+        let (mark, mut has_wide) = (if batch.missing == Missing::Propagate { f64::NAN } else { 0.0 }, false);
+        let mut steps: &[f64] = &[];
+        for (run, out) in out.chunks_exact_mut(run_len).enumerate() {
+            if run == 0 || batch.grid.lines() > 1 {
+                let grid = if tile.is_across { batch.grid } else { batch.grid.line(run) };
+                steps = self.steps.tile(grid, tile.panels.clone(), 0);
+                has_wide =
+                    dispatch!(steps.iter().map(|step| u64::from(step.abs() > max_step)).sum::<u64>() > 0);
+            }
+            if !has_wide {
+                continue;
+            }
+            let flags = batch.has_gaps().then(|| &self.gaps.flags.get()[run * (run_len + pitch)..]);
+            let sharing = run_len / steps.len();
+            for first in (0..steps.len()).filter(|&at| steps[at].abs() > max_step).map(|at| at * sharing) {
+                for index in first..first + sharing {
+                    if flags.is_none_or(|flags| flags[index] + flags[index + pitch] == 0.0) {
+                        out[index] = mark;
+                    }
+                }
+            }
+        }
     }
 
     /// Takes each line's last present sample before the tile, and leaves that before the next tile.
@@ -58,10 +100,17 @@ impl<'a> Areas<'a> {
     /// Bridges the gaps that began before the tile, once [`Self::find_starts`] has found where.
     pub fn close_bridges(&self, batch: &LineBatch, out: &mut [f64]) {
         for &Open { index, line, end } in &self.gaps.open {
-            let Some(start) = self.starts[line] else { continue };
+            let Some(start) = self.starts[line].filter(|&start| !batch.is_too_wide(line, start, end)) else {
+                continue;
+            };
             let y = [start, end].map(|sample| batch.inputs.y.get(line, sample));
-            let area =
-                |scale| trapezoid(y[0], y[1], Grid { scale, ..batch.grid.line(line) }.between(start, end));
+            let area = |scale| {
+                batch.interpolation.area(
+                    y[0],
+                    y[1],
+                    Grid { scale, ..batch.grid.line(line) }.between(start, end),
+                )
+            };
             out[index] = area(1.0);
             if !out[index].is_finite() {
                 out[index] = unless_overflowed(out[index], area(OVERFLOW_SCALE));
@@ -92,7 +141,13 @@ impl<'a> Areas<'a> {
             if run == 0 || grid.lines() > 1 {
                 steps = self.steps.tile(own, tile.panels.clone(), 0);
             }
-            dispatch!(trapezoids(y, pitch, steps, is_broadcast, out));
+            // Each loop is compiled for its own curve.
+            match batch.interpolation {
+                Linear => dispatch!(under_curve(Linear, y, pitch, steps, is_broadcast, out)),
+                Previous => dispatch!(under_curve(Previous, y, pitch, steps, is_broadcast, out)),
+                Next => dispatch!(under_curve(Next, y, pitch, steps, is_broadcast, out)),
+                LogDown => under_curve(LogDown, y, pitch, steps, is_broadcast, out),
+            }
         }
         if batch.has_gaps() {
             self.gaps.fixup(&LineBatch { grid, ..*batch }, tile, samples, out);
@@ -100,35 +155,31 @@ impl<'a> Areas<'a> {
     }
 }
 
-#[inline(always)]
-fn unless_overflowed(area: f64, rescaled: f64) -> f64 {
-    if area.is_finite() || rescaled.is_nan() { area } else { rescaled / OVERFLOW_SCALE }
-}
-
 /// If `is_broadcast`, each step serves `pitch` lines.
 #[inline(always)]
-fn trapezoids(y: &[f64], pitch: usize, steps: &[f64], is_broadcast: bool, out: &mut [f64]) {
+fn under_curve(
+    curve: Interpolation,
+    y: &[f64],
+    pitch: usize,
+    steps: &[f64],
+    is_broadcast: bool,
+    out: &mut [f64],
+) {
     #[inline(always)]
-    fn run(y: &[f64], pitch: usize, step: impl Fn(usize) -> f64, out: &mut [f64]) {
+    fn run(curve: Interpolation, y: &[f64], pitch: usize, step: impl Fn(usize) -> f64, out: &mut [f64]) {
         let (left, right) = (&y[..out.len()], &y[pitch..][..out.len()]);
         for (index, area) in out.iter_mut().enumerate() {
-            *area = trapezoid(left[index], right[index], step(index));
+            *area = curve.area(left[index], right[index], step(index));
         }
     }
     if is_broadcast {
         for (panel, (out, &step)) in out.chunks_exact_mut(pitch).zip(steps).enumerate() {
-            run(&y[panel * pitch..], pitch, |_| step, out);
+            run(curve, &y[panel * pitch..], pitch, |_| step, out);
         }
     } else {
         let steps = &steps[..out.len()];
-        run(y, pitch, |index| steps[index], out);
+        run(curve, y, pitch, |index| steps[index], out);
     }
-}
-
-/// Adding the heights first could overflow, and halving the step first could round it.
-#[inline(always)]
-fn trapezoid(left: f64, right: f64, step: f64) -> f64 {
-    (left * step + right * step) * 0.5
 }
 
 /// `y` has one more sample on each side. If `is_broadcast`, each coefficient serves `pitch` lines.
@@ -211,12 +262,15 @@ impl Gaps {
                             self.open.push(Open { index: run * areas.len() + index, line, end });
                             continue;
                         };
+                        if batch.is_too_wide(line, end - 1 - back, end) {
+                            continue;
+                        }
                         let y = &samples[run * run_len..];
                         let width = match even_step {
                             Some(step) => step * (back + 1) as f64,
                             None => batch.grid.line(line).between(end - 1 - back, end),
                         };
-                        areas[index] = trapezoid(y[index - back * pitch], y[index + pitch], width);
+                        areas[index] = batch.interpolation.area(y[index - back * pitch], y[index + pitch], width);
                     }
                 }
             });

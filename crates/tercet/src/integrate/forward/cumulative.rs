@@ -215,7 +215,7 @@ impl<'a> TileScan<'a> {
         let (skipped, first) = match batch.mode {
             Mode::Cumulative => (0, tile.panels.start + usize::from(batch.inputs.initial.is_some())),
             Mode::Total if tile.panels.end == batch.grid.panels => (len - 1, 0),
-            Mode::Total => return,
+            Mode::Total | Mode::Runs(_) => return,
         };
         let (panels, lines) = (first..first + len - skipped, 0..tile.lines);
         let (out, rows, columns) =

@@ -4,11 +4,13 @@
 mod areas;
 mod cumulative;
 mod dots;
+mod empty;
 mod total;
 mod weights;
 
 use num_complex::{Complex, Complex64};
 
+pub use self::areas::Areas;
 use super::lines::{Inputs, Lines};
 use super::operand::Operand;
 use super::options::{Arrays, Missing, Mode, Rule};
@@ -18,9 +20,20 @@ use crate::runtime::exec::watch::paced;
 use crate::runtime::simd::Real;
 use crate::{ElementType, Result, View};
 
+/// Writes every value of the result, for real lines of two samples or more.
+type Fill<'f> = &'f dyn Fn(&Lines) -> Result<()>;
+
+/// The four rules' way to fill the lines of these arrays.
+pub fn fill_by_rule(lines: &Lines, arrays: &Arrays<View>) -> Result<()> {
+    let Problem { options, mode, .. } = lines.problem;
+    let is_weighted_sum = *mode == Mode::Total && !lines.problem.has_gaps() && options.has_plain_panels();
+    let saw_repeat = if is_weighted_sum { total::fill(lines)? } else { cumulative::fill(lines) };
+    lines.problem.refuse_repeat(arrays.x.as_ref(), saw_repeat)
+}
+
 /// # Safety
 /// The problem is that of `arrays`, and `out` has room for its result, in C order.
-pub unsafe fn solve(problem: &Problem, arrays: &Arrays<View>, out: *mut u8) -> Result<()> {
+pub unsafe fn solve(problem: &Problem, arrays: &Arrays<View>, out: *mut u8, fill: Fill) -> Result<()> {
     let (len, part) = (problem.shape.iter().product(), problem.result.part().unwrap_or(problem.result));
     let has_parts = [problem.y.is_complex(), problem.x.is_complex()];
     let write = |area: &dyn Fn(usize) -> Complex64| {
@@ -29,19 +42,26 @@ pub unsafe fn solve(problem: &Problem, arrays: &Arrays<View>, out: *mut u8) -> R
         unsafe { write(out, len, problem.result.part().is_some(), area) }
     };
     if len == 0 || problem.panels == 0 || problem.result.part().is_some() && has_parts == [false; 2] {
-        write(&|_| problem.options.initial.map_or(Complex::ZERO, |initial| initial[0]));
+        write(&|_| problem.options.initial.unwrap_or(problem.options.empty)[0]);
         if len == 0 || problem.panels == 0 {
             return Ok(());
         }
     }
     if has_parts != [true; 2] {
         // SAFETY: the caller's room.
-        return unsafe { solve_parts(problem, arrays, out, part, problem.result.size()) };
+        return unsafe { solve_parts(problem, arrays, out, part, problem.result.size(), fill) };
     }
     let mut products = buffer::uninit::<[f64; 4]>(&problem.shape)?;
     // SAFETY: `products` has room for the four real integrals of each entry, and gets them all.
     let products = unsafe {
-        solve_parts(problem, arrays, products.as_mut_ptr().cast(), ElementType::F64, size_of::<[f64; 4]>())?;
+        solve_parts(
+            problem,
+            arrays,
+            products.as_mut_ptr().cast(),
+            ElementType::F64,
+            size_of::<[f64; 4]>(),
+            fill,
+        )?;
         buffer::assume_init(products)
     };
     write(&|index| {
@@ -61,23 +81,30 @@ unsafe fn solve_parts(
     out: *mut u8,
     part: ElementType,
     entry_size: usize,
+    fill: Fill,
 ) -> Result<()> {
     let layout = Layout::new(part, &problem.shape, &c_strides(&problem.shape, entry_size));
     // SAFETY: the caller's room.
     let mut out = unsafe { problem.along_result(layout).at(out) };
     // SAFETY: the caller's arrays.
     let (mut inputs, mut means) = (unsafe { problem.inputs(arrays) }, Default::default());
-    if let Some(initial) = &problem.options.initial {
+    // No rule has both, and both are a number whose parts go to the lines of the result's parts.
+    let (options, is_total) = (problem.options, problem.mode == Mode::Total);
+    let has_empty = matches!(problem.mode, Mode::Runs(_)) || options.has_empty() && problem.has_gaps();
+    if let Some(initial) = options.initial.as_ref().or(has_empty.then_some(&options.empty)) {
         inputs.initial.insert(Operand::along(&View::from(&initial[..1]), 0)).element = ElementType::F64;
     }
     split_parts(problem, &mut inputs, &mut out, entry_size / part.size());
-    let inputs = problem.stretch(inputs, &mut means)?;
+    let mut inputs = problem.stretch(inputs, &mut means)?;
+    let empty = inputs.initial.take_if(|_| is_total);
     // SAFETY: the shapes were checked, and these strides keep the entries apart within the caller's room.
-    let lines = unsafe { Lines::new(&inputs, &out, problem) };
-    let has_gaps = problem.options.missing != Missing::Propagate || arrays.mask.is_some();
-    let is_weighted_sum = problem.mode == Mode::Total && !has_gaps;
-    let saw_repeat = if is_weighted_sum { total::fill(&lines)? } else { cumulative::fill(&lines) };
-    problem.refuse_repeat(arrays.x.as_ref(), saw_repeat)
+    fill(&unsafe { Lines::new(&inputs, &out, problem) })?;
+    if empty.is_some() {
+        inputs.initial = empty;
+        // SAFETY: as above.
+        empty::fill(&unsafe { Lines::new(&inputs, &out, problem) });
+    }
+    Ok(())
 }
 
 /// Gives every array a last axis for y's two parts, if it has them, and then one for x's.

@@ -158,6 +158,17 @@ impl<'a> Matrix<'a> {
         self.columns.saturating_mul(self.element.size())
     }
 
+    /// `None` unless each row is contiguous.
+    #[inline]
+    pub fn prefetcher(&self) -> Option<Prefetch> {
+        let element_size = self.element.size();
+        (self.column_stride == element_size as isize).then_some(Prefetch {
+            start: self.data,
+            row_stride: self.row_stride,
+            element_size,
+        })
+    }
+
     /// Asks for the starts of some contiguous rows. A masked load waits for its whole vector, however short the row.
     #[inline(always)]
     pub fn prefetch_rows(&self, rows: impl Iterator<Item = usize>) {
