@@ -65,3 +65,22 @@ def test_offsets():
         tercet.trapezoid([1, 1], dx=pd.offsets.MonthEnd(), time_unit="h")
     with pytest.raises(TypeError, match="to_timestamp"):
         tercet.trapezoid([1, 1], pd.period_range("2030-01", periods=2, freq="M"), time_unit="D")
+
+
+def test_cftimes_own_python_dates():
+    days = cftime.num2pydate([0, 1, 3], "days since 2000-01-01")
+    assert tercet.binned_trapezoid([1, 1, 1], days, days[::2], time_unit="D").tolist() == [3]
+
+
+def test_arrows_scalars_and_dictionaries():
+    x, day = pa.array(DAYS), pa.scalar(datetime.timedelta(hours=23.5))
+    assert tercet.binned_trapezoid([1, 1, 1], x, [x[0], x[2]], time_unit="h").tolist() == [47]
+    assert tercet.trapezoid([1, 1, 1], x, max_gap=day, missing="drop", time_unit="h") == 23
+    assert tercet.trapezoid([1, 1, 1], dx=day, time_unit="h") == 47
+    with pytest.raises(TypeError, match="x holds dates with a time zone"):
+        tercet.binned_trapezoid([1, 1, 1], x.dictionary_encode(), DAYS.tz_localize(None), time_unit="h")
+
+
+def test_a_duration_out_of_range():
+    with pytest.raises(ValueError, match="dx holds a date or duration that is out of"):
+        tercet.trapezoid([1, 1], dx=pd.offsets.Day(200_000), time_unit="D")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xarray as xr
 from test_dask import never_computed
@@ -72,3 +73,37 @@ def test_times_with_a_zone_or_a_calendar():
 def test_refusals(arguments, error, words):
     with pytest.raises(error, match=words):
         tercet.trapezoid(**{"y": FIELD, "dim": "depth"} | arguments)
+
+
+def test_variables_that_are_x_or_groups_are_not_integrated():
+    table = pd.DataFrame({"id": [*"aabb"], "t": [0, 1, 0, 2.0], "c": [1, 1, 3, 3.0]}).to_xarray()
+    areas = tercet.grouped_trapezoid(table, "t", "id", dim="index").areas
+    assert ([*areas.data_vars], areas["c"].to_numpy().tolist()) == (["c"], [1, 6])
+    assert [*table.data_vars] == ["id", "t", "c"]
+    with pytest.raises(TypeError, match="y's variable 'when' must hold numbers"):
+        tercet.trapezoid(table[["c"]].assign(when=("index", np.arange(4).astype("M8[s]"))), dim="index")
+
+
+def test_other_coordinates_keep_their_attributes():
+    y = xr.DataArray(
+        np.ones((3, 2)), {"t": [0, 1, 2], "lat": ("lat", [1, 2], {"units": "degrees"})}, ["t", "lat"]
+    )
+    for found in (
+        tercet.trapezoid(y, dim="t"),
+        tercet.binned_trapezoid(y.to_dataset(name="a"), None, [0, 1], dim="t"),
+    ):
+        assert found["lat"].attrs == {"units": "degrees"}
+
+
+def test_a_chunked_coordinate_of_cftimes():
+    days = xr.date_range("2000", periods=4, calendar="noleap", use_cftime=True).to_numpy()
+    y = xr.DataArray(np.ones(4), {"t": ("n", days)}, "n").chunk(n=2)
+    assert float(tercet.trapezoid(y, dim="t", time_unit="D").compute()) == 3
+
+
+def test_arrows_edges_keep_their_zone():
+    days = pd.date_range("2027-03-27", periods=3, tz="Europe/Berlin")
+    y = xr.DataArray(np.ones(3), {"t": days})
+    assert (
+        tercet.binned_trapezoid(y, None, pa.array(days), dim="t", time_unit="h").indexes["t"].equals(days[:2])
+    )

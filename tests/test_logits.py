@@ -160,3 +160,9 @@ def test_a_row_that_is_taken_in_parts(rng, top_k):
     logits[2_399_999] = np.nan
     with pytest.raises(ValueError, match="NaN at index 2399999"):
         tercet.sample_logits(logits, top_k=top_k)
+
+
+@pytest.mark.parametrize("name", ["temperature", "seed"])
+def test_an_option_that_broadcasts_names_the_first_row_it_spoils(name):
+    with pytest.raises(ValueError, match="in row 3"):
+        tercet.sample_logits(np.zeros((2, 3, 4)), **{name: [[1], [-2]]})

@@ -152,8 +152,12 @@ DATES = pd.date_range("2030-01-01", periods=3)
                 [1, None, 2],
                 np.array([1, nan, 2]),
                 pd.Categorical(["a", None, "a"]),
+                pa.array(["a", None, "a"]).dictionary_encode(null_encoding="encode"),
+                pd.Series(pd.arrays.ArrowExtensionArray(pa.array([1, nan, 2]))),
             )
         ),
+        ({"groups": [1, 1, 1], "x": [5, nan, 3]}, ValueError, "x descends at index 2, in group 1"),
+        ({"empty": None}, TypeError, "empty must be a number"),
         ({"groups": ["a", 1, "a"]}, TypeError, "groups must hold labels of one kind"),
         ({"groups": [1, 2]}, ValueError, "groups must have a value for each of y's 3 samples, not 2"),
         ({"groups": [[1, 2, 3]]}, ValueError, "groups must have 1 dimension"),
@@ -164,3 +168,26 @@ def test_refusals(arguments, error, words):
     usual = {"y": [1, 2, 3], "x": [0, 1, 2]} | ({} if "groups" in arguments else {"edges": [0, 1]})
     with pytest.raises(error, match=words):
         function(**usual | arguments)
+
+
+def test_a_blank_x_spoils_only_its_group():
+    found = tercet.grouped_trapezoid(np.ones(5), [0, nan, 2, 0, 3], [1, 1, 1, 2, 2])
+    np.testing.assert_array_equal(found.areas, [nan, 3])
+
+
+def test_repeated_categories_are_one_group():
+    groups = pa.DictionaryArray.from_arrays([0, 1, 0], ["a", "a"])
+    labels, areas = tercet.grouped_trapezoid([1, 1, 1], [0, 1, 3], groups)
+    assert (labels.tolist(), areas.tolist()) == (["a"], [3])
+
+
+@pytest.mark.parametrize(
+    ("x", "edges", "expected"),
+    [
+        ([0, 2e19, 4e19], [10**16, np.inf], [4e19 - 1e16]),
+        (np.array([2, 4, 6], "u8") + 2**63, [-np.inf, 2**63 + 3, np.inf], [1, 3]),
+        (np.array([0, 500, 1000]) + 2**60, [0.0, 2**60 + 100, 2**60 + 300, 2**70], [100, 200, 700]),
+    ],
+)
+def test_huge_integers_among_float_edges(x, edges, expected):
+    np.testing.assert_allclose(tercet.binned_trapezoid([1, 1, 1], x, edges), expected, 1e-15)

@@ -24,7 +24,7 @@ def as_times(value: Any, argument: str) -> NDArray[Any] | None:
     if kind != "O":
         return np.asarray(value) if kind in "mM" else None
     if not isinstance(value, list | tuple):
-        array = np.asarray(value)
+        array = np.asarray(_unwrapped(value))
         if array.dtype != object:
             return array if array.dtype.kind in "mM" else None
         value = array.tolist()
@@ -37,11 +37,13 @@ def as_times(value: Any, argument: str) -> NDArray[Any] | None:
 def clock_of(value: Any) -> str:
     """What sort of dates or durations it holds, in words. Only those of one sort can be compared."""
     dtype: Any = getattr(value, "dtype", None)
-    owners = dtype, getattr(dtype, "pyarrow_dtype", None), getattr(value, "type", None)
+    owners = [dtype, getattr(dtype, "pyarrow_dtype", None), getattr(value, "type", None)]
+    owners += [getattr(owner, "value_type", None) for owner in owners]  # of Arrow's dictionaries
     if any(getattr(owner, name, None) is not None for owner in owners for name in ("tz", "time_zone")):
         return "dates with a time zone"
     if _is_time(value):
-        if package_of(value) == "cftime":
+        value = _unwrapped(value)
+        if hasattr(value, "calendar"):
             return f"dates of the {value.calendar} calendar"
         if getattr(value, "tzinfo", None) is not None:
             return "dates with a time zone"
@@ -56,7 +58,12 @@ def clock_of(value: Any) -> str:
 
 def _is_time(item: Any) -> bool:
     is_pandas = package_of(item) == "pandas" and (hasattr(type(item), "nanos") or hasattr(item, "ordinal"))
-    return isinstance(item, _TIMES) or is_pandas or package_of(item) == "cftime"
+    return isinstance(_unwrapped(item), _TIMES) or is_pandas or package_of(item) == "cftime"
+
+
+def _unwrapped(item: Any) -> Any:
+    """Python's value, for one of Arrow's scalars."""
+    return item.as_py() if hasattr(item, "as_py") else item
 
 
 def _first(value: Any) -> Any:
@@ -72,6 +79,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def is_missing(item: Any) -> bool:
+    item = _unwrapped(item)
     is_nan = isinstance(item, float) and math.isnan(item)
     return is_nan or type(item).__name__ in ("NoneType", "NAType", "NaTType")
 
@@ -79,11 +87,14 @@ def is_missing(item: Any) -> bool:
 def _join(value: Any, argument: str) -> NDArray[Any]:
     """One array of nested times. NumPy alone would mix dates with durations, and wrap what doesn't fit."""
     present = [leaf for leaf in _leaves(value) if not is_missing(leaf)]
-    parts = {id(leaf): _as_numpy(leaf, argument) for leaf in present}
+    try:
+        parts = {id(leaf): _as_numpy(_unwrapped(leaf), argument) for leaf in present}
+    except OverflowError:
+        raise ValueError(f"{argument} holds a date or duration that is out of NumPy's range") from None
     examples = {
         (
             type(leaf),
-            getattr(leaf, "tzinfo", None) is None,
+            getattr(_unwrapped(leaf), "tzinfo", None) is None,
             getattr(leaf, "calendar", 0),
             parts[id(leaf)].dtype,
         ): leaf
@@ -133,9 +144,8 @@ def _as_numpy(item: Any, argument: str) -> Any:
         try:
             return np.timedelta64(item.nanos, "ns")
         except ValueError:
-            raise ValueError(
-                f"{argument} is {item!r}, which has no fixed length; pass the dates as x"
-            ) from None
+            advice = "; pass the dates as x" if argument == "dx" else ""
+            raise ValueError(f"{argument} is {item!r}, which has no fixed length{advice}") from None
     if getattr(getattr(item, "dtype", None), "kind", "O") not in "mM":
         raise TypeError(f"{argument} must not mix dates or durations with {type(item).__name__}")
     return as_times(item, argument)

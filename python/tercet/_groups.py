@@ -32,12 +32,13 @@ def _categories(groups: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
         groups = getattr(groups, "array", groups).__arrow_array__()
     if hasattr(getattr(groups, "type", None), "index_type"):  # Arrow's dictionaries
         whole = groups.unify_dictionaries().combine_chunks() if hasattr(groups, "chunks") else groups
-        return np.asarray(whole.indices.cast("int64").fill_null(-1)), np.asarray(whole.dictionary)
+        return _distinct(np.asarray(whole.indices.cast("int64").fill_null(-1)), np.asarray(whole.dictionary))
     if type(dtype).__name__ == "Enum":  # Polars's
         return np.asarray(groups.to_physical().cast(int).fill_null(-1)), np.asarray(dtype.categories)
     if package_of(dtype) == package_of(groups) == "pandas":
         codes, names = sys.modules["pandas"].factorize(groups, sort=True)
-        return np.asarray(codes), np.asarray(names)
+        codes, names = np.asarray(codes), np.asarray(names)
+        return _distinct(codes, names) if hasattr(dtype, "pyarrow_dtype") else (codes, names)
 
     array = rectangular(groups, "groups")
     if isinstance(groups, list | tuple) and array.dtype.kind not in "biu":
@@ -53,10 +54,20 @@ def _categories(groups: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
         or (array.dtype.kind == "u" and array.max(initial=0) < 2**63)
     ):
         return array, None
-    if array.dtype == object:
-        return _of_objects(array)
+    if array.dtype == object or hasattr(array.dtype, "na_object"):
+        return _of_objects(array.astype(object, copy=False))
     names, codes = np.unique(array, return_inverse=True)
     return np.where(array == array, codes, -1), names
+
+
+def _distinct(codes: NDArray[Any], names: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Arrow's categories may repeat, or be missing."""
+    firsts: dict[Any, int] = {}
+    own = [
+        -1 if is_missing(name) or name != name else firsts.setdefault(name, code)
+        for code, name in enumerate(names)
+    ]
+    return codes if len(firsts) == len(names) else np.array([*own, -1])[codes], names
 
 
 def _of_objects(array: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -27,11 +27,12 @@ class Axis:
         self.y, self.name, self.dim = y, name, along[0]
 
     def lookup(self, value: Any, argument: str) -> Any:
-        """A coordinate or a variable may be given by name."""
+        """A coordinate or a variable may be given by name. Such a variable isn't integrated."""
         if not isinstance(value, str):
             return value
         if value not in self.y.coords and value not in getattr(self.y, "data_vars", ()):
             raise ValueError(f"{argument} is {value!r}, but y has no coordinate or variable of that name")
+        self.y = self.y if value in self.y.coords else self.y.set_coords(value)
         return self.y[value]
 
     def values(self, value: Any, argument: str) -> Any:
@@ -42,12 +43,19 @@ class Axis:
             raise ValueError(f"{argument} must lie along {self.dim!r} alone, not along {value.dims}")
         sys.modules["xarray"].align(self.y, value, join="exact", copy=False)
         # An index keeps its time zone and its categories.
+        if value.dtype == object:
+            return value.to_numpy()  # Dask can't tell what its objects are
         return value.data if isinstance(value.dtype, np.dtype) else value.to_index()
 
     def integrated(self, rule: Callable[[Any, Any], Any], x: Any, has_dx: bool, keeps_axis: bool) -> Any:
         """`rule` takes arrays of y and x, and works along the last axis."""
+        x = self.y[self.name] if x is None and not has_dx else self.lookup(x, "x")
         xarray, y, dim = sys.modules["xarray"], self.y, self.dim
-        x = y[self.name] if x is None and not has_dx else self.lookup(x, "x")
+        for name, variable in getattr(y, "data_vars", {}).items():
+            if dim in variable.dims and variable.dtype.kind in "mMSUT":
+                raise TypeError(
+                    f"y's variable {name!r} must hold numbers, not {variable.dtype}; leave it out"
+                )
         if is_instance(x, "xarray", "DataArray") and x.ndim > 1 and dim in x.dims:
             arrays = [y, x]
         elif is_instance(x, "xarray", "DataArray") or np.ndim(x) <= 1:
@@ -64,6 +72,8 @@ class Axis:
             on_missing_core_dim="copy",
             keep_attrs=False,
         )
+        for name in result.coords.keys() & y.coords.keys():
+            result.coords[name].attrs.update(y.coords[name].attrs)
 
         def in_order(array: Any, source: Any) -> Any:
             return array.transpose(*source.dims, ..., missing_dims="ignore")

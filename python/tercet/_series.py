@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from ._carriers import package_of
+from ._dates import clock_of
 from ._frameworks import Array, ArrayLike, call, library_of, untranslated
 from ._frameworks.library import Library, not_traceable
 from ._frameworks.rewriters import refusing_graph_mode
@@ -72,6 +73,8 @@ def binned_trapezoid(
 
 def _bins_by_name(axis: Axis, x: Any, edges: Any, options: dict[str, Any]) -> Any:
     edges = edges.to_index() if package_of(edges) == "xarray" and hasattr(edges, "to_pandas") else edges
+    if package_of(edges) in ("pyarrow", "polars") and hasattr(edges, "to_pandas"):
+        edges = edges.to_pandas().array if clock_of(edges) == "dates with a time zone" else edges
     areas = axis.integrated(lambda y, x: binned_trapezoid(y, x, edges, **options), x, False, True)
     starts = edges[:-1] if package_of(edges) == "pandas" else np.asarray(edges)[:-1]
     return axis.with_labels(areas, starts, axis.name)

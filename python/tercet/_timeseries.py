@@ -78,6 +78,9 @@ def _in_fixed_units(times: NDArray[Any]) -> NDArray[Any]:
 def with_tick(options: dict[str, Any], tick: Fraction | None) -> dict[str, Any]:
     """The options that an operator takes, in place of `time_unit` and the public `max_gap`."""
     options = options.copy()
+    for name in ("empty", "interpolation"):
+        if options[name] is None:
+            raise TypeError(f"{name} must be {'a number' if name == 'empty' else 'a name'}, not None")
     options["max_gap"] = in_ticks(options["max_gap"], tick, options.pop("time_unit"))
     options["tick"], options["unit"] = (
         (float(tick.numerator), float(tick.denominator)) if tick else (1.0, 1.0)
@@ -93,8 +96,10 @@ def _refuse_nat(is_nat: NDArray[np.bool_], argument: str) -> None:
 
 def in_ticks(max_gap: Any, tick: Fraction | None, time_unit: Any) -> Any:
     """`max_gap` as a number. A `tick` says that x or dx holds dates or durations."""
-    if max_gap is None or (type(max_gap) is float and max_gap == math.inf):
+    if max_gap is None or (isinstance(max_gap, float) and max_gap == math.inf):
         return math.inf
+    if tick is None and getattr(getattr(max_gap, "dtype", None), "kind", "O") in "iuf":
+        return max_gap  # it may be traced
     max_gap = unmasked(max_gap, "max_gap")
     times = as_times(max_gap, "max_gap")
     if tick is None and times is None:
@@ -122,26 +127,35 @@ def comparable(x: Any, edges: Any) -> tuple[Any, Any]:
     if x_times is not None and times is not None and clock_of(x) != clock_of(finite):
         raise TypeError(f"x holds {clock_of(x)}, but edges holds {clock_of(finite)}; convert one of them")
     x = x if x_times is None else x_times
+    if times is None:
+        return x, _exact_edges(x, edges, finite) if is_list else edges
     if not is_list or len(finite) == len(edges):
-        return x, edges if times is None else times
-    if times is not None:
-        times = _in_fixed_units(times)
-        return x, _with_farthest(edges, times.view(np.int64)).view(times.dtype)
-    # Beside an infinity, NumPy would round integers.
-    largest = max(map(abs, finite), default=0) if all(isinstance(edge, Integral) for edge in finite) else 0
-    return x, _with_farthest(edges, finite) if MAX_EXACT <= largest < _FARTHEST else edges
+        return x, times
+    times = _in_fixed_units(times)
+    return x, _with_farthest(edges, times.view(np.int64).tolist(), np.int64).view(times.dtype)
+
+
+def _exact_edges(x: Any, edges: Any, finite: list[Any]) -> Any:
+    """Beside a float, NumPy would round huge integers. That matters where x has such integers too."""
+    is_whole = (isinstance(edge, Integral) or (isinstance(edge, float) and edge % 1 == 0) for edge in finite)
+    if not all(is_whole) or all(abs(edge) <= MAX_EXACT or isinstance(edge, float) for edge in finite):
+        return edges
+    whole, dtype = [*map(int, finite)], as_array(x, "x")[0].dtype
+    if dtype.kind not in "iu":
+        return edges
+    return _with_farthest(edges, whole, np.uint64 if dtype.kind == "u" else np.int64)
 
 
 def _is_infinite(edge: Any) -> bool:
     return isinstance(edge, float) and math.isinf(edge)
 
 
-def _with_farthest(edges: Any, finite: Any) -> NDArray[np.int64]:
-    """The `finite` ticks, with the farthest ones where an edge is infinite."""
-    ticks = iter(finite)
-    return np.array(
-        [int(np.sign(edge)) * _FARTHEST if _is_infinite(edge) else next(ticks) for edge in edges], np.int64
-    )
+def _with_farthest(edges: Any, finite: list[int], dtype: type[np.integer[Any]]) -> NDArray[Any]:
+    """The `finite` ones, with the type's farthest values for what lies beyond it. The least int64 is NaT."""
+    ticks, limits = iter(finite), np.iinfo(dtype)
+    own = (edge if _is_infinite(edge) else next(ticks) for edge in edges)
+    least = limits.min if limits.min in finite else max(limits.min, -_FARTHEST)
+    return np.array([min(max(edge, least), limits.max) for edge in own], dtype)
 
 
 def on_one_scale(x: Any, tick: Fraction, edges: Any, edge_tick: Any) -> tuple[Any, Any, Fraction]:

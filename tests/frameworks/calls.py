@@ -157,9 +157,5 @@ def softmax(x, y):
     return tercet.filtered_softmax(x, top_k=2) * y
 
 
-def grouped(x, y):
-    return tercet.grouped_trapezoid(x * y, TIMES, [1, 0, 1, 0])[1]
-
-
 def narrower(x, y):
     return tercet.cdist(x, y[:, :2])

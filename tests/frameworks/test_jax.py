@@ -213,6 +213,8 @@ def test_integers_give_the_default_float():
         (lambda x: tercet.multinomial(x, 1, seed=0, dtype="f4"), ValueError, "dtype must be int32 or int64"),
         (lambda x: tercet.multinomial(x, 1, seed=0, dtype="tiny"), TypeError, "dtype must be int32 or int64"),
         (lambda x: tercet.multinomial(-x, 1, seed=0), Exception, "row 0"),
+        (lambda x: tercet.grouped_trapezoid(x[0, :2], [0, 1], [5, 5]), ValueError, "grouped_trapezoid"),
+        (lambda x: tercet.trapezoid(x, max_gap=x[0, 0]), (TypeError, ValueError), "max_gap"),
         (lambda x: tercet.within(x, x, 1), ValueError, "within has no gradient and can't be compiled"),
         (lambda x: tercet.cdist(x, x[:, :2]), ValueError, "as many columns"),
         (lambda x: tercet.cdist(x, x, "cosine"), TypeError, "a name goes in metric="),

@@ -160,7 +160,14 @@ def test_the_shared_calls_cover_the_table():
             function(*leaves([calls.X, calls.Y])).sum().backward()
         for function in calls.WITHOUT_GRADIENTS:
             function(torch.tensor(calls.X), torch.tensor(calls.Y))
-    assert {f"tercet::{name}" for name, operator in OPERATORS.items() if operator.results} <= used
+    # Groups have tests of their own, since no graph can hold them, and probabilities have no gradient.
+    apart = {
+        "grouped_trapezoid",
+        *(f"{name}_backward" for name in ("grouped_trapezoid", "sample_logprobs", "filtered_softmax")),
+    }
+    assert {
+        f"tercet::{name}" for name, operator in OPERATORS.items() if operator.results and name not in apart
+    } <= used
 
 
 @each_differentiable

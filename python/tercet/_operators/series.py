@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import _timeseries
 from .._carriers import split_mask, unmasked
 from .formula import Formula, Functions
@@ -30,9 +32,9 @@ def _prepare_bins(library: Any, operands: Sequence[Any], options: Options) -> tu
     x, edges = _bare(library, x, "x"), _bare(library, edges, "edges")
     # A library's own arrays hold numbers.
     owned = [library is not None and library.owns(value) for value in (x, edges)]
-    converted = _timeseries.comparable(
-        *(0 if own else value for own, value in zip(owned, (x, edges), strict=True))
-    )
+    name = library.spec(x).dtype if owned[0] else ""
+    like_x = np.zeros((), name if "int" in name else float) if owned[0] else x
+    converted = _timeseries.comparable(like_x, 0 if owned[1] else edges)
     x, edges = (value if own else new for own, value, new in zip(owned, (x, edges), converted, strict=True))
     ticks, tick = _timeseries.as_ticks(0 if owned[0] else x, "x", options["time_unit"])
     x = x if owned[0] else ticks

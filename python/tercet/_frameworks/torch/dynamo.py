@@ -33,12 +33,16 @@ def _fits_a_graph(operator: Operator, operands: Sequence[Any], options: Options,
         return False
     if any(isinstance(value, np.ma.MaskedArray) for value in operands):
         return False
-    if "seed" in operator.operands:
-        seed = operands[operator.operands.index("seed")]
-        seeds = seed if isinstance(seed, list | tuple) else () if seed is None else (seed,)
-        if not all(isinstance(value, int | Tensor | np.ndarray | np.integer) for value in seeds):
-            return False
+    seed = operands[operator.operands.index("seed")] if "seed" in operator.operands else None
+    if seed is not None and not _is_fixed(seed):
+        return False
     return not any(isinstance(value, Tensor | np.ndarray | np.generic) for value in options.values())
+
+
+def _is_fixed(seed: Any) -> bool:
+    if isinstance(seed, list | tuple):
+        return all(_is_fixed(item) for item in seed)
+    return isinstance(seed, int | Tensor | np.ndarray | np.integer)
 
 
 @torch.compiler.allow_in_graph

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use ndarray::ArrayD;
 
 use super::groups::Groups;
-use super::order::first_descent;
+use super::order::descent_in_groups;
 use super::reorder::Reordered;
 use super::run::Runs;
 use super::{bins, gradient, sums};
@@ -112,20 +112,23 @@ impl Integral<'_> {
             && !y.is_complex();
         let keeps_signs =
             self.options.unit == [1.0; 2] || matches!(x.element, ElementType::I64 | ElementType::U64);
-        let saw_descent = (is_one_line && keeps_signs).then(AtomicBool::default);
-        self.with_runs(cut, saw_descent.is_none(), &mut |arrays, runs, _| {
-            let problem = self.problem(arrays, cut, result)?;
-            // SAFETY: the problem is that of these arrays, whose order changes no shape.
-            unsafe {
-                forward::solve(&problem, arrays, out, &|lines| sums::fill(lines, runs, saw_descent.as_ref()))
+        let fill = |saw_descent: Option<&AtomicBool>| {
+            self.with_runs(cut, saw_descent.is_none(), &mut |arrays, runs, _| {
+                let problem = self.problem(arrays, cut, result)?;
+                // SAFETY: the problem is that of these arrays, whose order changes no shape.
+                unsafe {
+                    forward::solve(&problem, arrays, out, &|lines| sums::fill(lines, runs, saw_descent))
+                }
+            })
+        };
+        if is_one_line && keeps_signs {
+            let saw_descent = AtomicBool::new(false);
+            fill(Some(&saw_descent))?;
+            if !saw_descent.into_inner() {
+                return Ok(());
             }
-        })?;
-        if saw_descent.is_some_and(AtomicBool::into_inner) {
-            return self.with_runs(cut, true, &mut |_, _, _| {
-                Err(Error::value("x", "changed while it was being read"))
-            });
         }
-        Ok(())
+        fill(None)
     }
 
     fn run_gradient(&self, cut: Cut, upstream: &View) -> Result<Vec<f64>> {
@@ -201,7 +204,7 @@ impl Integral<'_> {
         let (x, runs) = (arrays.x.as_ref().expect("a problem has an x"), groups.runs());
         if checks_all
             && let Some((line, sample)) =
-                first_descent(&Operand::along(x, problem.axis_of(x)), 0..problem.panels, Some(runs))
+                descent_in_groups(&Operand::along(x, problem.axis_of(x)), problem.panels, runs)
         {
             let label = groups.labels()[runs.all[runs.all.partition_point(|run| run.end < sample)].slot];
             let row = if x.ndim() == 1 { String::new() } else { format!("row {line} ") };

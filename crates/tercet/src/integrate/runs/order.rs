@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::run::Runs;
+use super::run::{Position, Runs};
 use crate::integrate::operand::Operand;
 use crate::integrate::steps::{Grid, Steps};
 use crate::integrate::tuning::runs::{TASK, TILE};
 use crate::runtime::exec::threads::{lock, ranges, share};
+use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::dispatch;
 
 /// The first line and sample among these `panels` that is less than the one before it. See [`descent_in`].
@@ -34,11 +35,26 @@ pub fn first_descent(x: &Operand, panels: Range<usize>, groups: Option<Runs>) ->
     *lock(&first)
 }
 
-/// The sample after the first negative one of the steps from the panel `first` on. Among `groups`, each starts
-/// afresh. Without any, NaN is out of order too.
+/// Like [`first_descent`], but it looks past a NaN, to the last number of the group.
+pub fn descent_in_groups(x: &Operand, panels: usize, groups: Runs) -> Option<(usize, usize)> {
+    let (first, _) = first_descent(x, 0..panels, Some(groups))?;
+    x.each_line().enumerate().skip(first).find_map(|(line, x)| {
+        groups.all.iter().find_map(|run| {
+            let mut last = None;
+            let descends = |&sample: &usize| {
+                checkpoint(16);
+                let own = Position::of(x, sample);
+                !own.0.is_nan() && last.replace(own).is_some_and(|before| own < before)
+            };
+            (run.start..=run.end).find(descends).map(|sample| (line, sample))
+        })
+    })
+}
+
+/// The sample after the first step that is negative or NaN, from the panel `first` on. Each of the `groups` starts
+/// afresh.
 pub fn descent_in(steps: &mut [f64], first: usize, groups: Option<Runs>) -> Option<usize> {
-    let refuses_nan = groups.is_none();
-    let is_descent = move |step: f64| (step < 0.0) | step.is_nan() & refuses_nan;
+    let is_descent = |step: f64| (step < 0.0) | step.is_nan();
     let has_any =
         |steps: &[f64]| dispatch!(steps.iter().map(|&step| u64::from(is_descent(step))).sum::<u64>() > 0);
     if !has_any(steps) {
