@@ -23,15 +23,9 @@ test-huge: .venv/test.ready build
 test-cuda-emulated: .venv/test-cuda-emulated.ready build
 	$(MAKE) --no-print-directory --directory tests/gpu/emulation --jobs 2 --output-sync BIN=$(BIN)
 
-# Runs in $(PYTHON)'s own packages: PyTorch for CUDA, pytest, ml-dtypes, and perhaps CuPy. Given a WHEEL, it needs
-# no Rust and no network.
+# Runs in $(PYTHON)'s own packages: PyTorch for CUDA, and perhaps CuPy and ml-dtypes.
 test-gpu: $(if $(WHEEL),,wheel)
-	rm -rf build/gpu
-	$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/gpu $(or $(WHEEL),dist/*.whl)
-	$(with_wheel) -m pytest --quiet -W default tests/gpu
-	$(with_wheel) benchmarks/gpu.py $(ONLY)
-
-with_wheel = PYTHONPATH=build/gpu$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON)
+	$(PYTHON) tests/gpu/bring_up --wheel $(or $(WHEEL),dist/*.whl) $(addprefix --minutes=,$(MINUTES))
 
 # Each name is a dependency group, with an environment of its own. `make test-in-paddle` runs one.
 NEWEST := torch jax tensorflow paddle mindspore

@@ -7,6 +7,7 @@ import math
 import statistics
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -39,7 +40,7 @@ def milliseconds(call: Callable[[], object]) -> tuple[float, float]:
     call()
     on_device: list[float] = []
     whole: list[float] = []
-    while len(whole) < 3 or (len(whole) < 100 and sum(whole) < 200):
+    while (len(whole) < 3 and sum(whole) < 1000) or (len(whole) < 100 and sum(whole) < 200):
         torch.cuda._sleep(HEAD_START_CYCLES)
         start.record()
         call()
@@ -86,6 +87,15 @@ def gradients(rows: int, width: int, p: float) -> Race:
     )
 
 
+def search(queries: int, rows: int, width: int, k: int) -> Race:
+    x, y = normal(queries, width), normal(rows, width)
+
+    def in_chunks() -> object:
+        return [torch.cdist(part, y).topk(k, largest=False) for part in x.split(1024)]
+
+    return Race({"tercet": partial(tercet.nearest, x, y, k), "PyTorch": in_chunks})
+
+
 def first_beyond(ends: "cupy.ndarray", share: float) -> "cupy.ndarray":
     """Inverts each row's running sum at a random part of `share` of its total."""
     return (ends <= share * cupy.random.random((len(ends), 1), "f4") * ends[:, -1:]).sum(1)
@@ -100,8 +110,8 @@ def draws() -> Race:
     return Race(calls | in_cupy(lambda weights: first_beyond(weights.cumsum(1), 1), weights))
 
 
-def tokens() -> Race:
-    logits = 3 * normal(*VOCABULARIES)
+def tokens(rows: int) -> Race:
+    logits = 3 * normal(rows, VOCABULARIES[1])
 
     def by_sorting() -> Tensor:
         ranked = logits.sort(descending=True)
@@ -130,20 +140,32 @@ RACES: dict[str, tuple[Callable[[], Race], str]] = {
         f"cdist 8192 × 8192 × 128, p={p}": (partial(distances, 8192, 128, p), target)
         for p, target in [(2, "1×"), (1, "1 ms"), (math.inf, "1 ms"), (3, "1.5 ms")]
     },
+    "cdist 8192 × 8192 × 768, p=2": (partial(distances, 8192, 768, 2), "1×"),
     **{
-        f"cdist 8192 × 8192 × 128, p={p}, with gradients": (partial(gradients, 8192, 128, p), "10×")
-        for p in (2, 1, math.inf, 3)
+        f"cdist 8192 × 8192 × 128, p={p}, with gradients": (partial(gradients, 8192, 128, p), target)
+        for p, target in [(2, "1×"), (1, "10×"), (math.inf, "10×"), (3, "10×")]
     },
     "cdist 16,384 × 16,384 × 3": (partial(distances, 16_384, 3, 2), "80%"),
     "multinomial 1 of 131,072, in 128 rows": (draws, "3×"),
-    "sample_logits 128 × 131,072, top-p": (tokens, "10×, 0.14 ms"),
+    "sample_logits 128 × 131,072, top-p": (partial(tokens, 128), "0.14 ms"),
+    "sample_logits 1 × 131,072, top-p": (partial(tokens, 1), "5×"),
     "trapezoid 2²⁸ with x": (partial(integral, 1 << 28), "85%"),
+    # The longest comes last, in case time runs out.
+    "nearest 10,000 in 1,000,000 × 768, k=10": (partial(search, 10_000, 1_000_000, 768, 10), "4×"),
 }
 
 
 def bytes_per_millisecond() -> float:
     source, copy = normal(2, 1 << 28)
     return 2 * source.nbytes / milliseconds(partial(copy.copy_, source))[0]
+
+
+def measured(race: Race, bandwidth: float) -> list[str]:
+    ours, whole = milliseconds(race.calls.pop("tercet"))
+    peers = {peer: milliseconds(call)[0] for peer, call in race.calls.items()}
+    times = [f"{each:.3g}" if each else "" for each in (ours, whole, peers["PyTorch"], peers.get("CuPy"))]
+    share = f"{race.traffic / ours / bandwidth:.0%}" if race.traffic else ""
+    return [*times, f"{min(peers.values()) / ours:.1f}×", share]
 
 
 def main(words: list[str]) -> None:
@@ -155,22 +177,18 @@ def main(words: list[str]) -> None:
         + "|---" * 8
         + "|"
     )
+    failures = 0
     for name, (build, target) in RACES.items():
         if words and not any(word in name for word in words):
             continue
-        race = build()
-        ours, whole = milliseconds(race.calls.pop("tercet"))
-        peers = {peer: milliseconds(call)[0] for peer, call in race.calls.items()}
-        times = [f"{each:.3g}" if each else "" for each in (ours, whole, peers["PyTorch"], peers.get("CuPy"))]
-        share = f"{race.traffic / ours / bandwidth:.0%}" if race.traffic else ""
-        print(
-            "|",
-            " | ".join([name, *times, f"{min(peers.values()) / ours:.1f}×", share, target]),
-            "|",
-            flush=True,
-        )
-        del race
+        try:
+            cells = measured(build(), bandwidth)
+        except Exception:
+            traceback.print_exc()
+            cells, failures = ["failed", *[""] * 5], failures + 1
+        print("|", " | ".join([name, *cells, target]), "|", flush=True)
         torch.cuda.empty_cache()
+    sys.exit(failures > 0)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def _integrate(
     if is_labelled(y, dim):
         return _by_name(Axis(y, dim), rule, x, dx, (initial, missing, time_unit, curve))
     options = {"rule": rule, "dim": dim, "missing": missing, "time_unit": time_unit} | curve
-    return call("integrate", (y, x, dx, None, initial), options)[0]
+    return call("simpson" if rule.endswith("simpson") else "integrate", (y, x, dx, None, initial), options)[0]
 
 
 def _by_name(axis: Axis, rule: str, x: Any, dx: Any, others: tuple[Any, ...]) -> Any:

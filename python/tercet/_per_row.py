@@ -1,5 +1,6 @@
 """Seeds, and the options that may have one value for each row."""
 
+import math
 import operator
 import os
 import random
@@ -21,9 +22,9 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_SEEDS.seed)
 
 
-def torch_bits(torch: Any, generator: Any) -> Any:
+def torch_bits(torch: Any, generator: Any, device: Any = "cpu") -> Any:
     """An int64 tensor. As an operation of PyTorch's, it is compiled, and obeys `vmap`'s `randomness`."""
-    device = "cpu" if generator is None else generator.device
+    device = device if generator is None else generator.device
     return torch.randint(-(2**63), 2**63 - 1, (), generator=generator, device=device)
 
 
@@ -81,7 +82,13 @@ def integers(value: Any, argument: str, rows: tuple[int, ...]) -> Any:
     items = np.array(value, dtype=object)
     if items.ndim == 0:
         return _integer(items.item(), argument, "")
-    checked = [_integer(item, argument, f" in row {row}") for row, item in enumerate(items.flat)]
+    firsts: Any = np.arange(items.size)
+    if fits_rows(items.shape, rows) and all(type(length) is int for length in rows):
+        places = np.indices((1,) * (len(rows) - items.ndim) + items.shape, sparse=True)
+        firsts = sum(place * math.prod(rows[axis + 1 :]) for axis, place in enumerate(places))
+    checked = [
+        _integer(item, argument, f" in row {row}") for row, item in zip(firsts.flat, items.flat, strict=True)
+    ]
     return _fitted(np.array(checked, np.uint64).reshape(items.shape), argument, rows)
 
 

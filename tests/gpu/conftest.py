@@ -32,6 +32,9 @@ class Gpu:
         """With each NumPy array on the GPU, and the results back."""
         options = {name: self.put(value) for name, value in options.items()}
         results = function(*map(self.put, arguments), **options)
+        return self.get_all(results)
+
+    def get_all(self, results):
         return type(results)(*map(self.get, results)) if isinstance(results, tuple) else self.get(results)
 
     def backward(self, name, *operands, **options):
@@ -67,15 +70,23 @@ class CuPy(Gpu):
 
     @contextmanager
     def captured(self):
-        """Records the block as a graph, which then runs."""
-        with self.side_stream() as stream:
+        """Records the block as a graph, which then runs. It gives a function that runs it again."""
+
+        def replay():
+            self.cupy.cuda.get_current_stream().synchronize()
+            with stream:
+                graph.launch()
+                stream.synchronize()
+
+        # The graph holds the addresses of scratch space, so nothing else may get that memory.
+        self.pool = self.cupy.cuda.MemoryPool()
+        with self.side_stream() as stream, self.cupy.cuda.using_allocator(self.pool.malloc):
             stream.begin_capture()
             try:
-                yield
+                yield replay
             finally:
                 graph = stream.end_capture()
-            graph.launch()
-            stream.synchronize()
+        replay()
 
 
 class Torch(Gpu):
@@ -111,11 +122,14 @@ class Torch(Gpu):
 
     @contextmanager
     def captured(self):
+        def replay():
+            graph.replay()
+            self.torch.cuda.synchronize()
+
         graph = self.torch.cuda.CUDAGraph()
         with self.torch.cuda.graph(graph):
-            yield
-        graph.replay()
-        self.torch.cuda.synchronize()
+            yield replay
+        replay()
 
 
 _LIBRARIES = [CuPy] if IS_EMULATED else [kind for kind in (Torch, CuPy) if find_spec(kind.name)]
@@ -127,3 +141,8 @@ collect_ignore += ["test_large.py"] if IS_EMULATED else []
 @pytest.fixture(params=_LIBRARIES, ids=lambda kind: kind.name)
 def gpu(request):
     return request.param()
+
+
+def require_working_device():
+    library = _LIBRARIES[0]()
+    library.get(library.upload(np.zeros(1)))

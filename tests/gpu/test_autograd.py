@@ -112,3 +112,17 @@ def test_memory_is_pytorchs_and_comes_back(sides):
     assert torch.cuda.memory_allocated() > before
     del found
     assert torch.cuda.memory_allocated() == before
+
+
+def test_too_little_memory_is_pytorchs_error_too():
+    x = torch.ones(1, 1, device=GPU).expand(2**20, 1)
+    with pytest.raises(torch.cuda.OutOfMemoryError, match="too little free memory"):
+        tercet.cdist(x, x)
+
+
+def test_the_compilers_graphs_keep_the_trapezoidal_rule(sides):
+    compiled = torch.compile(lambda y: tercet.trapezoid(y, dx=0.5), fullgraph=True, backend="cudagraphs")
+    for scale in range(1, 5):
+        assert_as_on_the_cpu(
+            lambda y: [compiled(y) if y.is_cuda else tercet.trapezoid(y, dx=0.5)], scale * sides[0]
+        )

@@ -1,6 +1,6 @@
-import ml_dtypes
 import numpy as np
 import pytest
+from halves import HALVES
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tercet
@@ -69,6 +69,28 @@ def test_whole_tiles_of_aligned_rows(gpu, rng, p):
     assert_within_bound(gpu.call(tercet.cdist, x, x, p), tercet.cdist, x, x, p=p)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_dot_products(gpu, rng, dtype):
+    x, y = (
+        rng.normal(size=(rows, 11)).astype(dtype) for rows in ((131, 70) if gpu.is_emulated else (1801, 1670))
+    )
+    x[-24:], y[3:27] = hard_rows(rng, dtype, 11), hard_rows(rng, dtype, 11)
+    found, limits = gpu.call(tercet.cdist, x, y, metric="dot"), np.finfo(dtype)
+    with np.errstate(all="ignore"):
+        expected, scale = (
+            tercet.cdist(a.astype(float), b.astype(float), metric="dot")
+            for a, b in [(x, y), (abs(x), abs(y))]
+        )
+        bound = (1e-5 if dtype is np.float32 else 1e-13) * abs(scale) + 11 * limits.smallest_subnormal
+        assert (
+            (abs(found - expected) <= bound) | (found == expected.astype(dtype)) | np.isnan(expected)
+        ).all()
+    assert_array_equal(np.isnan(found), np.isnan(expected))
+    assert_array_equal(gpu.call(tercet.cdist, x[-30:], y[:9], metric="dot"), found[-30:, :9])
+    matrix = gpu.call(tercet.cdist, y[:30], y[:30], metric="dot")
+    assert_array_equal(gpu.call(tercet.pdist, y[:30], metric="dot"), matrix[np.triu_indices(30, 1)])
+
+
 @pytest.mark.parametrize("width", [0, 1, 3, 8, 32, 128, 129, 263])
 def test_widths(gpu, rng, width):
     x = rng.normal(size=(66, width)).astype(np.float32)
@@ -88,9 +110,7 @@ def test_pdist_over_several_tiles(gpu, rng):
     assert_within_bound(gpu.call(tercet.pdist, x), tercet.pdist, x)
 
 
-@pytest.mark.parametrize(
-    "dtype", [np.float16, ml_dtypes.bfloat16, bool, *"bBhHiIlL"], ids=lambda t: np.dtype(t).name
-)
+@pytest.mark.parametrize("dtype", [*HALVES, bool, *"bBhHiIlL"], ids=lambda t: np.dtype(t).name)
 def test_types(gpu, rng, dtype):
     x, y = rng.integers(-99, 99, (9, 8)).astype(dtype), rng.normal(size=(5, 8)).astype(np.float32)
     if "float" in x.dtype.name:
@@ -138,7 +158,7 @@ def test_nearest_among_hard_values(gpu, rng, dtype, largest):
     assert_nearest_by_own_matrix(gpu, x[:5], x, 24, largest, p=1.5)
 
 
-@pytest.mark.parametrize("k", [0, 1, 40, 256, 257, 1100, 2500])
+@pytest.mark.parametrize("k", [0, 1, 40, 256, 257, 700, 1100, 2500])
 def test_nearest_for_any_k(gpu, rng, k):
     x, y = rng.integers(0, 9, (2, 2)).astype(np.float32), rng.integers(0, 9, (2500, 2)).astype(np.float32)
     assert_nearest_by_own_matrix(gpu, x, y, k, p=1)
@@ -164,6 +184,27 @@ def test_equal_angles_tie(gpu, rng, dtype, largest):
     assert_array_equal(found.distances, expected.distances)
 
 
+@pytest.mark.parametrize("largest", [False, True])
+@pytest.mark.parametrize("metric", ["cityblock", "dot", "cosine"])
+def test_masks_and_radius(gpu, rng, metric, largest):
+    x, y = rng.integers(1, 6, (2, 5, 3)).astype(np.float32), rng.integers(-6, 7, (300, 3)).astype(np.float32)
+    few, radius = np.arange(300) % 100 == 7, {"cityblock": 3.0, "dot": -20.0, "cosine": 0.021}[metric]
+    cases = [
+        (y, {"y_mask": rng.random((2, 300)) < 0.5}),
+        (y, {"y_mask": few, "x_mask": rng.random(5) < 0.6}),
+        (y, {"y_mask": np.arange(300) > 200, "x_mask": np.zeros((2, 5), bool)}),
+        (None, {"x_mask": rng.random((2, 5)) < 0.6}),
+        *([] if largest else [(y, {"radius": radius}), (y, {"radius": radius, "y_mask": ~few})]),
+    ]
+    for other, own in cases:
+        options = {"k": 4, "metric": metric, "largest": largest} | own
+        found, expected = gpu.call(tercet.nearest, x, other, **options), tercet.nearest(x, other, **options)
+        assert_array_equal(found.indices, expected.indices)
+        assert_allclose(found.distances, expected.distances, 1e-6, 1e-9)
+    found = tercet.nearest(gpu.put(x), y, 5, y_mask=few)
+    assert_array_equal(gpu.get(found.indices), tercet.nearest(x, y, 5, y_mask=few).indices)
+
+
 def test_out(gpu, rng):
     x = rng.normal(size=(6, 6)).astype(np.float32)
     on_gpu, expected = gpu.put(x), gpu.call(tercet.cdist, x, x[:4])
@@ -184,13 +225,16 @@ def test_out(gpu, rng):
         tercet.cdist(on_gpu, on_gpu, out=np.zeros((6, 6), np.float32))
 
 
-def assert_gradients_agree(gpu, rng, name, x, y, upstream=None, p=2.0, metric="minkowski", **own):
+def assert_gradients_agree(
+    gpu, rng, name, x, y, upstream=None, p=2.0, metric="minkowski", sides_alone=False, **own
+):
     """Against the CPU's in float64, within the bound on each row."""
     function, sides = getattr(tercet, name), [x] if y is None else [x, y]
     found = gpu.call(function, *sides, p=p, metric=metric, **own)
     kept, result = (found.indices, found.distances) if name == "nearest" else (found, found)
     upstream = rng.normal(size=result.shape).astype(result.dtype) if upstream is None else upstream
     options = {"p": float(p), "metric": metric, "wanted": 2 ** len(sides) - 1} | own
+    options |= {"has_radius": True} if "radius" in own else {}
     single, backward = result.dtype == np.float32, tercet._operators.OPERATORS[name].backward
     absent = [None] * (len(backward.operands) - 4)
     gradients = gpu.backward(name, x, y, *absent, kept, upstream, single=single, **options)
@@ -198,6 +242,10 @@ def assert_gradients_agree(gpu, rng, name, x, y, upstream=None, p=2.0, metric="m
     wide = [None if side is None else side.astype(float) for side in (x, y)]
     kept = kept if name == "nearest" else function(*wide[: len(sides)], p=p, metric=metric)
     expected = backward.run(*wide, *absent, kept, upstream, single=False, **options)
+    if y is not None and sides_alone:
+        for side, gradient in enumerate(gradients):
+            own = options | {"wanted": 1 << side, "single": single}
+            assert_allclose(gpu.backward(name, x, y, *absent, kept, upstream, **own), [gradient], 0, 1e-13)
     for gradient, wanted, side in zip(gradients, expected, sides, strict=True):
         assert (gradient.shape, gradient.dtype) == (side.shape, result.dtype)
         with np.errstate(over="ignore"):
@@ -251,3 +299,13 @@ def test_gradients_over_several_tiles_and_slices(gpu, rng):
     assert_gradients_agree(gpu, rng, "pdist", x[:, :6].astype(np.float16), None, p=1)
     assert_gradients_agree(gpu, rng, "nearest", x[:40, :2], None, k=30, largest=True)
     assert_gradients_agree(gpu, rng, "cdist", x[:0], y)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in multiply")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
+def test_gradients_of_one_side_and_of_empty_slots(gpu, rng, metric):
+    x, y = rng.normal(size=(6, 4)), rng.normal(size=(9, 4))
+    assert_gradients_agree(gpu, rng, "cdist", x, y, metric=metric, sides_alone=True)
+    assert_gradients_agree(gpu, rng, "pdist", x, None, metric=metric)
+    options = {"k": 8, "largest": False, "radius": float(np.median(tercet.cdist(x, y, metric=metric)))}
+    assert_gradients_agree(gpu, rng, "nearest", x, y, metric=metric, sides_alone=True, **options)

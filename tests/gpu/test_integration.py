@@ -1,6 +1,6 @@
-import ml_dtypes
 import numpy as np
 import pytest
+from halves import HALVES
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tercet
@@ -46,7 +46,7 @@ class TestRules:
         assert_agrees(gpu, rule, y, points(rng, (70, 2)))
         assert_agrees(gpu, rule, y[:0])
 
-    @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.complex64, np.complex128])
+    @pytest.mark.parametrize("dtype", [*HALVES, np.complex64, np.complex128])
     def test_types(self, gpu, rng, rule, dtype):
         y = 1 + rng.random(600)
         y = (y + 1j * y[::-1] if np.dtype(dtype).kind == "c" else y).astype(dtype)
@@ -95,6 +95,24 @@ def test_gaps(gpu, rng, rule, missing):
     assert_allclose(
         gpu.get(rule(gpu.put(y), masked, missing=missing)), rule(y, masked, missing=missing), 1e-14
     )
+
+
+def test_long_gaps_are_bridged(gpu, rng):
+    y, x = 1 + rng.random((4, 5000)), points(rng, 5000)
+    y[0, 3:4990] = y[1, :4000] = y[2, 1100:] = y[3, 1:-1] = y[0, 1] = np.nan
+    for rule in TRAPEZOIDS:
+        assert_agrees(gpu, rule, y, x, missing="bridge")
+        assert_gradients_agree(gpu, rng, rule, y[:2], x, missing="bridge")
+
+
+@pytest.mark.parametrize("missing", ["propagate", "drop", "bridge"])
+@pytest.mark.parametrize("samples", [0, 1, 3, 1500])
+def test_a_line_without_a_panel_is_empty(gpu, missing, samples):
+    y = np.full((5, samples), np.nan)
+    y[1, :1] = y[2, :1] = y[2, -1:] = 1
+    y[3, -2:] = y[4] = 0
+    assert_agrees(gpu, tercet.trapezoid, y, missing=missing, empty=-7)
+    assert_agrees(gpu, tercet.trapezoid, y.T.astype("c8"), dim=0, missing=missing, empty=np.nan)
 
 
 @pytest.mark.parametrize("rule", RULES[2:])

@@ -1,7 +1,7 @@
-import ml_dtypes
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from halves import HALVES
+from numpy.testing import assert_allclose, assert_array_equal
 
 import tercet
 
@@ -10,6 +10,25 @@ def assert_same_draws(gpu, function, *arguments, **options):
     found, expected = gpu.call(function, *arguments, **options), function(*arguments, **options)
     assert found.dtype == expected.dtype
     assert_array_equal(found, expected, strict=True)
+
+
+def assert_same_distribution(gpu, logits, **filters):
+    """Every function of the filtered row."""
+    tolerance, stream = 1e-5 if logits.itemsize < 8 else 1e-12, {"seed": 3, "step": 1}
+    found, expected = (
+        gpu.call(tercet.filtered_softmax, logits, **filters),
+        tercet.filtered_softmax(logits, **filters),
+    )
+    assert_allclose(found, expected, tolerance, 0, strict=True)
+    assert_same_draws(gpu, tercet.sample_logits, logits, num_samples=9, **filters, **stream)
+    for own in [{"logprobs": "raw"}, {"logprobs": "filtered", "num_samples": 3}]:
+        options = filters | stream | own
+        found, expected = (
+            gpu.call(tercet.sample_logits, logits, **options),
+            tercet.sample_logits(logits, **options),
+        )
+        assert_array_equal(found.indices, expected.indices, strict=True)
+        assert_allclose(found.logprobs, expected.logprobs, tolerance, tolerance, strict=True)
 
 
 def assert_same_error(gpu, function, *arguments, **options):
@@ -42,7 +61,7 @@ class TestMultinomial:
         for count in (0, 40, 300)[: 2 + replacement]:
             assert_same_draws(gpu, tercet.multinomial, weights.astype(dtype), count, replacement, 3)
 
-    @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, bool, np.uint8, np.int64])
+    @pytest.mark.parametrize("dtype", [*HALVES, bool, np.uint8, np.int64])
     def test_types_and_layouts(self, gpu, rng, replacement, dtype):
         weights = rng.integers(0, 99, (2, 3, 300)).astype(dtype)
         for view in (
@@ -106,6 +125,7 @@ class TestLogits:
     def test_sizes(self, gpu, rng, dtype, filters, tokens):
         logits = (3 * rng.normal(size=(4, tokens))).astype(dtype)
         assert_same_draws(gpu, tercet.sample_logits, logits, seed=5, step=9, first_row=2**64 - 1, **filters)
+        assert_same_distribution(gpu, logits[:2], **filters)
 
     def test_hard_logits(self, gpu, rng, dtype, filters):
         limits, logits = np.finfo(dtype), rng.uniform(-1, 1, (7, 600))
@@ -118,9 +138,29 @@ class TestLogits:
         logits[6] = 1e4 + logits[6] / 100
         for seed in range(3):
             assert_same_draws(gpu, tercet.sample_logits, logits.astype(dtype), seed=seed, **filters)
+        assert_same_distribution(gpu, logits.astype(dtype), **filters)
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.int8])
+@pytest.mark.parametrize(
+    ("dtype", "filters"),
+    [*((np.float32, filters) for filters in FILTERS[1:5]), (np.float64, FILTERS[4])],
+    ids=str,
+)
+def test_a_row_that_is_split_among_blocks(gpu, rng, dtype, filters):
+    logits = (3 * rng.normal(size=17_003)).round(1).astype(dtype)
+    assert_same_draws(gpu, tercet.sample_logits, logits, seed=8, **filters)
+    assert_same_distribution(gpu, logits, **filters)
+
+
+def test_a_split_row_that_takes_many_rounds_or_is_bad(gpu, rng):
+    logits = rng.normal(size=(2, 16_500)).astype(np.float32)
+    assert_same_draws(gpu, tercet.sample_logits, logits, top_p=np.array([1e-3, 1]), seed=8)
+    for bad in (np.nan, np.inf):
+        logits[1, -1] = bad
+        assert_same_error(gpu, tercet.sample_logits, logits)
+
+
+@pytest.mark.parametrize("dtype", [*HALVES, np.int8])
 def test_types_and_layouts_of_logits(gpu, rng, dtype):
     logits = (4 * rng.normal(size=(2, 2, 1024))).astype(dtype)
     for view in (logits, logits[::-1, :, 1:], logits.reshape(1024, 2, 2).T, logits[0, 0], logits[:0]):
@@ -151,16 +191,24 @@ def test_options_for_each_row(gpu, rng):
     )
 
 
+def test_options_that_broadcast(gpu, rng):
+    logits = rng.normal(size=(3, 2, 50)).astype(np.float32)
+    assert_same_distribution(gpu, logits, temperature=np.array([[0.5], [0], [2]]), top_k=np.array([3, 0]))
+    assert_same_draws(gpu, tercet.sample_logits, logits, seed=np.array([[1], [2], [3]]), num_samples=0)
+    assert_same_distribution(gpu, logits[:0])
+
+
 def test_bad_logits_and_options(gpu):
     logits = np.zeros((3, 40), np.float32)
     for name, bad in [("temperature", -1), ("top_p", np.nan), ("min_p", 2), ("seed", -4), ("step", -1)]:
         assert_same_error(gpu, tercet.sample_logits, logits, **{name: np.array([1, bad, bad])})
     assert_same_error(gpu, tercet.sample_logits, logits, temperature=np.inf)
     assert_same_error(gpu, tercet.sample_logits, logits[:, :0])
-    with pytest.raises(ValueError, match="top_p must have shape"):
+    with pytest.raises(ValueError, match="top_p must broadcast"):
         gpu.call(tercet.sample_logits, logits, top_p=np.ones(2))
     with pytest.raises(TypeError, match="top_k must be an integer, not float64"):
         gpu.call(tercet.sample_logits, logits, top_k=np.ones(3))
     for place, bad in [((2, 39), np.nan), ((1, 0), np.inf), (0, -np.inf)]:
         logits[place] = bad
         assert_same_error(gpu, tercet.sample_logits, logits)
+        assert_same_error(gpu, tercet.filtered_softmax, logits)

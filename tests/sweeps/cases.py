@@ -179,6 +179,8 @@ def _applies(operator, variant):
     lacks_gradient = operator.forward and not _native.Metric(variant.get("metric", "l2")).formula
     lacks_gradient = lacks_gradient or (operator.forward and operator.forward.formula is NO_DERIVATIVE)
     lacks_gradient = lacks_gradient or (operator.forward and variant.get("interpolation") == "log-down")
+    if operator.name.startswith("simpson") != variant.get("rule", "").endswith("simpson"):
+        return False
     return variant.keys() <= {*operator.operands, *operator.options} and not lacks_gradient
 
 

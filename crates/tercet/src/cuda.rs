@@ -3,7 +3,7 @@
 //!
 //! Building needs no toolkit. The driver and NVRTC are loaded at the first call, and each kernel is compiled at
 //! its first use. Work is queued on a stream: only [`Gpu::download`], the sampling functions and Simpson's rules
-//! with `x` wait for it.
+//! with `x` wait for it. In a CUDA graph, sampling doesn't.
 //!
 //! ```no_run
 //! use tercet::cuda::Gpu;
@@ -20,4 +20,4 @@ pub use crate::distance::cuda::{DeviceGradients, DeviceNearest};
 pub use crate::integrate::cuda::{DeviceIntegral, Rule};
 pub use crate::runtime::cuda::Gpu;
 pub use crate::runtime::cuda::array::{Allocation, Allocator, DeviceArray, DeviceView, Purpose};
-pub use crate::sampling::cuda::DeviceOptions;
+pub use crate::sampling::cuda::{DeviceOptions, DeviceTokens};

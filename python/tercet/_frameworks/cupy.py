@@ -55,6 +55,11 @@ class CuPy(WithGpu):
     def stream(self, gpu: int) -> int:
         return cupy.cuda.get_current_stream(gpu).ptr
 
+    def is_capturing(self, gpu: int) -> bool:
+        stream = cupy.cuda.get_current_stream(gpu)
+        # Asking about the legacy stream is an error while another captures.
+        return stream.ptr != 0 and stream.is_capturing()
+
     def cuda_version(self) -> int:
         return cupy.cuda.runtime.runtimeGetVersion() // 1000
 

@@ -1,6 +1,7 @@
 """What the libraries with arrays on NVIDIA's GPUs share: how a call reaches the native module's queue."""
 
 import ctypes
+import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cache
@@ -13,11 +14,15 @@ import numpy as np
 from .. import _native
 from .._convert import overlap, require_apart
 from .._operators import Operator, Options
+from .._per_row import is_fresh
 from .library import Library
 
 
 class WithGpu(Library):
     """Arrays go in and out through DLPack. Work is queued on the library's current stream, in its memory."""
+
+    # Callers may catch it as the library's own error.
+    memory_error: type[MemoryError] = MemoryError
 
     @abstractmethod
     def gpu_of(self, array: Any) -> int | None:
@@ -35,12 +40,29 @@ class WithGpu(Library):
     def stream(self, gpu: int) -> int: ...
 
     @abstractmethod
+    def is_capturing(self, gpu: int) -> bool:
+        """Whether the current stream's work goes into a CUDA graph."""
+
+    @abstractmethod
     def cuda_version(self) -> int:
         """The major version that the library was built for."""
 
     @abstractmethod
     def fills_in_place(self, out: Any) -> bool:
         """Whether `out` is in C order, and holds just what its memory does."""
+
+    def capturing_gpu(self, operands: Sequence[Any]) -> int | None:
+        gpus = (self.gpu_of(value) for value in operands if self.owns(value) and hasattr(value, "device"))
+        gpu = next((gpu for gpu in gpus if gpu is not None), None)
+        return gpu if gpu is not None and self.is_capturing(gpu) else None
+
+    def seed(self, seed: Any, operands: Sequence[Any], rows: tuple[int, ...] = ()) -> Any:
+        if is_fresh(seed) and self.capturing_gpu(operands) is not None:
+            raise RuntimeError(
+                "a CUDA graph would repeat this draw, since its seed comes from the CPU; "
+                "pass seed or step as an array on the GPU, and change it between replays"
+            )
+        return super().seed(seed, operands, rows)
 
     def run_elsewhere(
         self, operator: Operator, operands: Sequence[Any], options: Options, out: Any, refusal: ValueError
@@ -67,7 +89,12 @@ class WithGpu(Library):
                     return out, self.export(out, "out")
             return self.empty(gpu, shape, dtype)
 
-        results = list(operator.run(*arrays, **options, queue=_native.Queue(gpu, self.stream(gpu), allocate)))
+        try:
+            results = list(
+                operator.run(*arrays, **options, queue=_native.Queue(gpu, self.stream(gpu), allocate))
+            )
+        except MemoryError as error:
+            raise self.memory_error(*error.args) from None
         if out is None:
             return results
         self.written(out, results[0])
@@ -128,6 +155,8 @@ def _load_nvrtc(library: WithGpu) -> None:
 
     NVRTC looks for its builtins by name too.
     """
+    if os.environ.get("TERCET_NVRTC"):
+        return
     spec, version = find_spec("nvidia"), library.cuda_version()
     for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
         for path in (

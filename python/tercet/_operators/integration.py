@@ -1,4 +1,4 @@
-"""The one operator behind the four rules."""
+"""The operators behind the four rules."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -164,9 +164,10 @@ def _entries(xp: Functions, options: Options, operands: Sequence[Any], _: None, 
     return xp.moveaxis(running, -1, axis).reshape((-1,))[places]
 
 
-OPERATORS = (
+# On a GPU, only Simpson's rules wait, to report a repeated point.
+OPERATORS = tuple(
     Operator(
-        "integrate",
+        name,
         ("y", "x", "dx", "mask", "initial"),
         {"rule": str} | OPTIONS,
         _results,
@@ -175,6 +176,7 @@ OPERATORS = (
         stack=_stack,
         variables=3,
         formula=Formula(_entries),
-        may_wait=True,
-    ).with_backward(),
+        may_wait=name == "simpson",
+    ).with_backward()
+    for name in ("integrate", "simpson")
 )

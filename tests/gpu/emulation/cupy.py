@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-_driver = ctypes.CDLL("libcuda.so")
+_driver = ctypes.CDLL("libcuda.so.1")
 _context = ctypes.c_void_p()
 _driver.cuInit(0)
 _driver.cuDevicePrimaryCtxRetain(ctypes.byref(_context), 0)
@@ -48,12 +48,17 @@ class Stream:
         _call("cuStreamSynchronize", self.ptr)
 
     def begin_capture(self):
-        _call("emulatedCapture", self.ptr, True)
+        _call("emulatedBeginCapture", self.ptr)
+
+    def is_capturing(self):
+        status = ctypes.c_int()
+        _call("cuStreamIsCapturing", self.ptr, ctypes.addressof(status))
+        return bool(status)
 
     def end_capture(self):
-        """The captured work stays in the stream, so the graph has nothing to launch."""
-        _call("emulatedCapture", self.ptr, False)
-        return SimpleNamespace(launch=lambda: None)
+        graph = ctypes.c_uint64()
+        _call("emulatedEndCapture", self.ptr, ctypes.addressof(graph))
+        return SimpleNamespace(launch=lambda: _call("emulatedLaunch", graph.value, get_current_stream().ptr))
 
 
 def get_current_stream(device=0):
@@ -122,11 +127,7 @@ class ndarray:
 
     def _store(self, whole):
         _call(
-            "cuMemcpyHtoDAsync_v2",
-            self.data.memory.ptr,
-            whole.ctypes.data,
-            whole.nbytes,
-            get_current_stream().ptr,
+            "emulatedStore", self.data.memory.ptr, whole.ctypes.data, whole.nbytes, get_current_stream().ptr
         )
 
     def get(self):
@@ -151,6 +152,8 @@ def asarray(values):
 cuda = SimpleNamespace(
     Device=Device,
     Stream=Stream,
+    MemoryPool=lambda: SimpleNamespace(malloc=None),
+    using_allocator=nullcontext,
     get_current_stream=get_current_stream,
     runtime=SimpleNamespace(runtimeGetVersion=lambda: 13000, getDeviceCount=lambda: 1),
 )

@@ -12,6 +12,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "protocol.h"
@@ -33,9 +34,18 @@ enum Status {
 // A small device, so that small arrays get the largest tiles, several windows, and several tasks for a block.
 constexpr unsigned MULTIPROCESSORS = 1, MAX_BLOCKS = 3;
 constexpr size_t MEMORY = 64 << 20;
+constexpr int RELEASE_THRESHOLD = 4;
+
+/// A copy reads the host's memory only when its turn comes, as one from pinned memory does.
+struct Upload {
+    size_t offset, bytes;
+    const void* source;
+};
 
 struct Stream {
     std::string queued;
+    std::vector<Upload> uploads;
+    std::vector<std::pair<void (*)(void*), void*>> host_functions;
     bool is_captured;
 };
 
@@ -47,6 +57,7 @@ struct Function {
 
 std::mutex lock;
 int device = -1;
+uint64_t release_threshold;
 std::map<void*, Stream> streams;
 thread_local int contexts;
 
@@ -107,6 +118,10 @@ Status cuGetErrorString(Status status, const char** text) {
     return SUCCESS;
 }
 
+/// NVRTC 13 asks for the driver's cache of kernels.
+Status cuGetExportTable(const void**, const void*) { return NOT_FOUND; }
+
+Status cuDriverGetVersion(int* version) { return *version = 13000, SUCCESS; }
 Status cuDeviceGetCount(int* count) { return *count = 1, SUCCESS; }
 Status cuDeviceGet(int* found, int ordinal) { return *found = ordinal, SUCCESS; }
 Status cuDeviceGetName(char* name, int len, int) { return std::snprintf(name, len, "Emulated GPU"), SUCCESS; }
@@ -114,6 +129,16 @@ Status cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = MEMORY, SUCCESS
 Status cuDevicePrimaryCtxRetain(void** context, int) { return *context = &device, SUCCESS; }
 Status cuCtxPushCurrent_v2(void* context) { return context == &device ? (contexts++, SUCCESS) : INVALID_CONTEXT; }
 Status cuCtxPopCurrent_v2(void**) { return contexts > 0 ? (contexts--, SUCCESS) : INVALID_CONTEXT; }
+
+Status cuDeviceGetMemPool(void** pool, int) { return *pool = &release_threshold, SUCCESS; }
+
+Status cuMemPoolGetAttribute(const uint64_t* pool, int attribute, uint64_t* value) {
+    return attribute == RELEASE_THRESHOLD ? (*value = *pool, SUCCESS) : INVALID_VALUE;
+}
+
+Status cuMemPoolSetAttribute(uint64_t* pool, int attribute, const uint64_t* value) {
+    return attribute == RELEASE_THRESHOLD ? (*pool = *value, SUCCESS) : INVALID_VALUE;
+}
 
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
     const int architecture = std::atoi(std::getenv("TERCET_EMULATED_ARCHITECTURE"));
@@ -155,20 +180,37 @@ Status cuMemAllocAsync(uint64_t* address, size_t bytes, void*) {
     });
 }
 
-Status cuMemFreeAsync(uint64_t address, void* stream) { return queue(stream, {Verb::FREE, address, 0}); }
+Status cuMemFreeAsync(uint64_t address, void* stream) {
+    int is_captured = 0;
+    in_context([&] { return is_captured = streams[stream].is_captured, SUCCESS; });
+    return is_captured ? SUCCESS : queue(stream, {Verb::FREE, address, 0});
+}
 
 Status cuMemsetD8Async(uint64_t address, unsigned char value, size_t bytes, void* stream) {
     return queue(stream, {Verb::FILL, address, bytes, value});
 }
 
 Status cuMemcpyHtoDAsync_v2(uint64_t address, const void* data, size_t bytes, void* stream) {
-    return queue(stream, {Verb::WRITE, address, bytes}, data);
+    return in_context([&] {
+        const Request request{Verb::WRITE, address, bytes};
+        auto& [queued, uploads, _, is_captured] = streams[stream];
+        queued.append(reinterpret_cast<const char*>(&request), sizeof request);
+        uploads.push_back({queued.size(), bytes, data});
+        queued.append(bytes, 0);
+        return SUCCESS;
+    });
+}
+
+Status cuLaunchHostFunc(void* stream, void (*function)(void*), void* argument) {
+    return in_context([&] { return streams[stream].host_functions.emplace_back(function, argument), SUCCESS; });
 }
 
 Status cuMemcpyDtoHAsync_v2(void* data, uint64_t address, size_t bytes, void* stream) {
     return in_context([&] {
         if (streams[stream].is_captured) return CAPTURE_UNSUPPORTED;
-        const std::string work = std::move(streams[stream].queued);
+        auto [work, uploads, host_functions, _] = std::exchange(streams[stream], {});
+        for (const auto& upload : uploads) std::memcpy(work.data() + upload.offset, upload.source, upload.bytes);
+        for (const auto& [function, argument] : host_functions) function(argument);
         char last;
         const bool is_alive = send_all(device, work.data(), work.size()) &&
                               ask({Verb::READ, address, bytes}, nullptr, data, bytes) && receive_all(device, &last, 1);
@@ -182,8 +224,25 @@ Status cuStreamIsCapturing(void* stream, int* status) {
     return in_context([&] { return *status = streams[stream].is_captured, SUCCESS; });
 }
 
-/// Not the driver's: while it is set, the stream refuses to wait, as if a graph were being captured.
-Status emulatedCapture(void* stream, bool is_captured) {
-    return in_context([&] { return streams[stream].is_captured = is_captured, SUCCESS; });
+// The rest aren't the driver's.
+
+/// A copy that is done with `data` when it returns.
+Status emulatedStore(uint64_t address, const void* data, size_t bytes, void* stream) {
+    return queue(stream, {Verb::WRITE, address, bytes}, data);
+}
+
+/// Until the capture ends, the stream refuses to wait.
+Status emulatedBeginCapture(void* stream) {
+    const Status status = cuStreamSynchronize(stream);
+    return status ? status : in_context([&] { return streams[stream].is_captured = true, SUCCESS; });
+}
+
+/// Moves the stream's work into a graph. Memory that it frees stays the graph's.
+Status emulatedEndCapture(void* stream, std::string** graph) {
+    return in_context([&] { return *graph = new std::string(std::exchange(streams[stream], {}).queued), SUCCESS; });
+}
+
+Status emulatedLaunch(const std::string* graph, void* stream) {
+    return in_context([&] { return streams[stream].queued += *graph, SUCCESS; });
 }
 }

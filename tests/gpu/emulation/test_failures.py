@@ -1,6 +1,7 @@
 """A broken kernel is noticed, and a missing part is named. Each case has its own process and device."""
 
 import os
+import subprocess
 from ctypes.util import find_library
 from pathlib import Path
 
@@ -10,7 +11,8 @@ import pytest
 import tercet
 
 SOURCES = Path(__file__).parents[3] / "crates" / "tercet" / "src"
-DEVICE = {name: value for name, value in os.environ.items() if name.startswith("TERCET_EMULATED_")}
+DEVICE = {name: value for name, value in os.environ.items() if name.startswith("TERCET_")}
+NO_NAMED_NVRTC = {name: value for name, value in DEVICE.items() if name != "TERCET_NVRTC"}
 
 DRAW = """
     import cupy
@@ -61,6 +63,21 @@ def test_too_new_a_device(fresh_python):
 
 @pytest.mark.skipif(find_library("nvrtc") is not None, reason="this machine has CUDA's toolkit")
 def test_no_nvrtc(fresh_python):
-    printed = fresh_python("\n    import sys; sys.modules['nvidia'] = None" + DRAW, **DEVICE)
+    printed = fresh_python("\n    import sys; sys.modules['nvidia'] = None" + DRAW, **NO_NAMED_NVRTC)
     assert printed.startswith("NVRTC (libnvrtc), which compiles tercet's GPU kernels, was not found")
     assert "pip install nvidia-cuda-nvrtc" in printed
+
+
+def test_a_wrong_name_for_nvrtc(fresh_python):
+    printed = fresh_python(DRAW, **DEVICE | {"TERCET_NVRTC": "/no/libnvrtc.so"})
+    assert "ValueError: TERCET_NVRTC must name NVRTC's library, not /no/libnvrtc.so" in printed
+
+
+def test_a_toolkits_stub_is_passed_over(fresh_python, tmp_path):
+    for name in ("libcuda.so", "libnvrtc.so"):
+        subprocess.run(["cc", "-shared", "-xc", os.devnull, "-o", tmp_path / name], check=True)
+    own = {
+        "LD_LIBRARY_PATH": f"{tmp_path}:{os.environ['LD_LIBRARY_PATH']}",
+        "TERCET_EMULATED_ARCHITECTURE": "80",
+    }
+    assert fresh_python(DRAW, **NO_NAMED_NVRTC | own) == str(tercet.multinomial(np.ones(600), 3, False, 1))

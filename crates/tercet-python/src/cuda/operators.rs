@@ -24,14 +24,31 @@ pub fn run<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Result
             let on_gpu = device_options(call);
             queue.run(call.py(), |gpu| Ok([gpu.sample_logits(&options, logits.view(), &on_gpu)?]))
         }
-        "integrate" | "integrate_backward" => integrals(operator, call, queue),
+        "integrate" | "integrate_backward" | "simpson" | "simpson_backward" => {
+            integrals(operator, call, queue)
+        }
         "paired" | "paired_backward" => no_kernel("paired"),
         "multinomial_counts" => no_kernel("multinomial_counts"),
         "resample" => no_kernel("resample"),
         "binned_trapezoid" => no_kernel("binned_trapezoid"),
         "grouped_trapezoid" => no_kernel("grouped_trapezoid"),
-        "sample_logprobs" => no_kernel("logprobs"),
-        "filtered_softmax" => no_kernel("filtered_softmax"),
+        "sample_logprobs" => {
+            let (logits, options) = (queue.operand(call, "logits")?, sampling::logits_options(call)?);
+            let (kind, result) = (call.choice("logprobs", &sampling::LOGPROBS)?, float_type(call, false));
+            let on_gpu = device_options(call);
+            queue.run(call.py(), |gpu| {
+                let tokens =
+                    gpu.sample_logits_with_logprobs(&options, logits.view(), &on_gpu, kind, result)?;
+                Ok([tokens.logprobs, tokens.indices])
+            })
+        }
+        "filtered_softmax" => {
+            let (logits, options) = (queue.operand(call, "logits")?, sampling::filter_options(call)?);
+            let (on_gpu, result) = (device_options(call), float_type(call, false));
+            queue
+                .run(call.py(), |gpu| Ok([gpu.filtered_softmax(&options, logits.view(), &on_gpu, result)?]))
+        }
+        "sample_logprobs_backward" | "filtered_softmax_backward" => sampling::no_gradient(),
         _ => distances(operator, call, queue),
     }
 }
@@ -64,6 +81,7 @@ fn device_options<'a>(call: &'a PyCall) -> DeviceOptions<'a> {
 fn distances<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Result<Object<'py>> {
     let given = distance::Arguments::read(operator, call, |name| queue.operand(call, name))?;
     let (options, x, y) = (&given.options, given.x.view(), given.y.as_ref().map(Operand::view));
+    let masks = given.masks.each_ref().map(|mask| mask.as_ref().map(Operand::view));
     let (py, result) = (call.py(), float_type(call, false));
     match operator {
         "cdist" | "pdist" => queue.run(py, |gpu| match y {
@@ -71,7 +89,7 @@ fn distances<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Resu
             None => Ok([gpu.pdist(options, x, result)?]),
         }),
         "nearest" => queue.run(py, |gpu| {
-            let found = gpu.nearest(options, x, y, given.k, result)?;
+            let found = gpu.masked_nearest(options, x, y, masks, given.k, result)?;
             Ok([found.distances, found.indices])
         }),
         "cdist_backward" | "pdist_backward" | "nearest_backward" => {
@@ -99,8 +117,6 @@ fn integrals<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Resu
         return no_kernel("interpolation");
     } else if given.max_gap != f64::INFINITY {
         return no_kernel("max_gap");
-    } else if given.empty != 0.0 {
-        return no_kernel("empty");
     }
     let on_gpu = |name| call.on_gpu(name).map(DeviceArray::view);
     let integral = DeviceIntegral::of(given.y.view())
@@ -108,12 +124,13 @@ fn integrals<'py>(operator: &str, call: &PyCall<'_, 'py>, queue: &Queue) -> Resu
         .with(given.mask.as_ref().map(Operand::view), DeviceIntegral::mask)
         .axis(given.axis)
         .missing(given.missing)
+        .empty(given.empty)
         .with(given.dx.filter(|_| on_gpu("dx").is_none()), DeviceIntegral::dx)
         .with(on_gpu("dx"), DeviceIntegral::device_dx)
         .with(given.initial.filter(|_| on_gpu("initial").is_none()), DeviceIntegral::initial)
         .with(on_gpu("initial"), DeviceIntegral::device_initial)
         .step_unit(given.tick, given.unit);
-    if operator == "integrate" {
+    if !operator.ends_with("_backward") {
         let result = float_type(call, given.is_complex);
         return queue.run(call.py(), |gpu| Ok([gpu.integrate(rule, &integral, result)?]));
     }

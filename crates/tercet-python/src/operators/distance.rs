@@ -17,6 +17,8 @@ pub struct Arguments<'a, Array> {
     pub options: Distances<'a>,
     pub x: Array,
     pub y: Option<Array>,
+    /// Of x and of y, for a search.
+    pub masks: [Option<Array>; 2],
     pub k: usize,
     pub radius: f64,
 }
@@ -50,12 +52,10 @@ impl<'a, Array> Arguments<'a, Array> {
                 options = options.constant_x(wanted & 1 == 0).constant_y(wanted & 2 == 0);
             }
         }
-        if matches!(operator, "nearest" | "within") {
-            options = options
-                .with(call.optional("x_mask", C::array)?, Distances::x_mask)
-                .with(call.optional("y_mask", C::array)?, Distances::y_mask);
-        }
-        Ok(Self { options, x, y, k, radius })
+        let mask = |name| {
+            (matches!(operator, "nearest" | "within") && call.has(name)).then(|| array(name)).transpose()
+        };
+        Ok(Self { options, x, y, masks: [mask("x_mask")?, mask("y_mask")?], k, radius })
     }
 }
 
@@ -73,13 +73,17 @@ pub fn run<C: Call>(operator: &str, call: &C) -> Result<C::Results> {
     }
 }
 
-impl Arguments<'_, View<'_>> {
+impl<'a> Arguments<'a, View<'a>> {
     #[inline]
     fn run<T: Float, C: Call>(self, operator: &str, call: &C) -> Result<C::Results>
     where
         Output: From<ArrayD<T>>,
     {
-        let Self { ref options, x, y, k, radius } = self;
+        let Self { mut options, x, y, masks: [x_mask, y_mask], k, radius } = self;
+        if x_mask.is_some() || y_mask.is_some() {
+            options = options.with(x_mask, Distances::x_mask).with(y_mask, Distances::y_mask);
+        }
+        let options = &options;
         match operator {
             "cdist" | "pdist" if call.has_out() => call.fill(|out| match y {
                 Some(y) => options.cdist_into(x, y, out),

@@ -124,7 +124,7 @@ macro_rules! gradient {
 pub fn run<C: Call>(operator: &str, call: &C) -> Result<C::Results> {
     let (rule, (integral, is_complex)) = (rule(call)?, integral(call)?);
     let is_single = call.is_single();
-    if operator == "integrate_backward" {
+    if operator.ends_with("_backward") {
         let (upstream, wanted) = (call.array("upstream")?, call.count("wanted")?);
         let gradient = |variable| {
             let upstream = upstream.clone();

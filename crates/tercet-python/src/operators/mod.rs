@@ -17,7 +17,7 @@ pub fn run<C: Call>(operator: &str, call: &C) -> Result<C::Results> {
         "sample_logprobs" => sampling::sample_logprobs(call),
         "filtered_softmax" => sampling::filtered_softmax(call),
         "sample_logprobs_backward" | "filtered_softmax_backward" => sampling::no_gradient(),
-        "integrate" | "integrate_backward" => integrate::run(operator, call),
+        "integrate" | "integrate_backward" | "simpson" | "simpson_backward" => integrate::run(operator, call),
         "binned_trapezoid" => integrate::binned_trapezoid(call, false),
         "binned_trapezoid_backward" => integrate::binned_trapezoid(call, true),
         "grouped_trapezoid" => integrate::grouped_trapezoid(call, false),

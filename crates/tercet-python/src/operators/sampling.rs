@@ -5,7 +5,7 @@ use tercet::{Logprobs, Multinomial, MultinomialCounts, Resample, Resampling, Sam
 use crate::call::{Call, With};
 use crate::errors::{Result, refusal};
 
-const LOGPROBS: [(&str, Logprobs); 2] = [("filtered", Logprobs::Filtered), ("raw", Logprobs::Raw)];
+pub const LOGPROBS: [(&str, Logprobs); 2] = [("filtered", Logprobs::Filtered), ("raw", Logprobs::Raw)];
 const METHODS: [(&str, Resampling); 2] =
     [("systematic", Resampling::Systematic), ("stratified", Resampling::Stratified)];
 

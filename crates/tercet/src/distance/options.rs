@@ -186,9 +186,4 @@ impl<'a> Distances<'a> {
         self.search.y_mask = Some(mask.into());
         self
     }
-
-    #[cfg(feature = "cuda")]
-    pub(super) fn wants_largest(&self) -> bool {
-        self.search.largest.unwrap_or(self.metric.properties().is_greater_nearer)
-    }
 }

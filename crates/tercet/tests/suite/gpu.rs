@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayD, array};
 use tercet::cuda::{DeviceIntegral, DeviceOptions, DeviceView, Gpu, Rule};
-use tercet::{Distances, ElementType, Error, Integral, Metric, Multinomial, Result};
+use tercet::{Distances, ElementType, Error, Integral, Logprobs, Metric, Multinomial, Result, SampleLogits};
 
 #[test]
 fn a_missing_driver_or_device_is_an_error() {
@@ -33,6 +33,20 @@ fn each_family_gives_the_cpus_results() -> Result<()> {
     let options = Multinomial::new(4).replacement(false).seed(9);
     let drawn = gpu.multinomial(&options, &x, &DeviceOptions::default(), ElementType::I64)?;
     assert_eq!(gpu.download::<i64>(&drawn)?, options.draw::<i64>(&values)?);
+
+    let options = SampleLogits::new().top_k(9).num_samples(3).seed(9);
+    let drawn = gpu.sample_logits_with_logprobs(
+        &options,
+        &x,
+        &DeviceOptions::default(),
+        Logprobs::Raw,
+        ElementType::F32,
+    )?;
+    assert_eq!(gpu.download::<i64>(&drawn.indices)?, options.draw(&values)?);
+
+    let few = cityblock.x_mask(&[true, false, true, true, false]).radius(700.0);
+    let found = gpu.nearest(&few, &x, None, 3, ElementType::F32)?;
+    assert_eq!(gpu.download::<f32>(&found.distances)?, few.nearest_others::<f32>(&values, 3)?.distances);
 
     let areas = gpu.integrate(Rule::Trapezoid, &DeviceIntegral::of(&x).dx(0.5), ElementType::F64)?;
     assert_eq!(gpu.download::<f64>(&areas)?, Integral::of(&values).dx(0.5).trapezoid::<f64>()?);
@@ -67,14 +81,9 @@ fn refusals_name_their_cause() -> Result<()> {
         refusal(Distances::new().metric(Metric::Canberra), x.view(), ElementType::F32).contains("to the CPU")
     );
     let plain = Distances::new;
-    for (options, cause) in [
-        (plain().metric(Metric::Dot), "dot"),
-        (plain().metric(Metric::Correlation), "correlation"),
-        (plain().boxsize(&[1.0]), "boxsize"),
-        (plain().x_mask(&[true]), "x_mask"),
-        (plain().y_mask(&[true]), "y_mask"),
-        (plain().radius(1.0), "radius"),
-    ] {
+    for (options, cause) in
+        [(plain().metric(Metric::Correlation), "correlation"), (plain().boxsize(&[1.0]), "boxsize")]
+    {
         let error = gpu.nearest(&options, &x, None, 1, ElementType::F32).unwrap_err().to_string();
         assert!(error.contains(&format!("{cause} has no GPU kernel")), "{error}");
     }
@@ -82,5 +91,25 @@ fn refusals_name_their_cause() -> Result<()> {
     let elsewhere = unsafe { DeviceView::from_raw_parts(1, 0, ElementType::F32, &[0, 1], &[4, 4]) };
     assert!(refusal(Distances::new(), elsewhere, ElementType::F32).contains("is on GPU 1, not on GPU 0"));
     assert!(gpu.download::<f64>(&x).unwrap_err().to_string().contains("holds float32, not float64"));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU, or the emulation"]
+fn the_drivers_pool_keeps_memory_between_calls() -> Result<()> {
+    const RELEASE_THRESHOLD: i32 = 4;
+    Gpu::new(0)?.upload(&[1.0])?;
+    let (mut pool, mut bytes) = (0, 0);
+    // SAFETY: these are the driver's functions, with their signatures.
+    unsafe {
+        let driver = libloading::Library::new("libcuda.so.1").unwrap();
+        driver.get::<unsafe extern "C" fn(&mut usize, i32) -> i32>("cuDeviceGetMemPool").unwrap()(
+            &mut pool, 0,
+        );
+        let attribute =
+            driver.get::<unsafe extern "C" fn(usize, i32, &mut u64) -> i32>("cuMemPoolGetAttribute");
+        attribute.unwrap()(pool, RELEASE_THRESHOLD, &mut bytes);
+    }
+    assert!(bytes >= 4 << 20);
     Ok(())
 }

@@ -22,6 +22,7 @@ _GRAPHS: dict[str, Any] = {
     "within": neighbours.within,
     **sampling.GRAPHS,
     "integrate": integration.integrate,
+    "simpson": integration.integrate,
     **{name: partial(series.integrate, name) for name in ("binned_trapezoid", "grouped_trapezoid")},
 }
 

@@ -50,8 +50,20 @@ def _without_subclass(value: Any) -> Any:
     return value.as_subclass(Tensor) if is_subclass else value
 
 
+def _following(tensor: Tensor, given: Any, device: torch.device, is_first: bool, fills: bool) -> Tensor:
+    """An array of another kind follows a tensor to its GPU. A number may stay behind."""
+    if fills and type(given) in (float, int) and tensor.dtype is not torch.uint64:
+        return torch.full((), given, dtype=tensor.dtype, device=device)
+    return tensor.to(device) if tensor.ndim or is_first else tensor
+
+
+class OutOfMemoryError(torch.cuda.OutOfMemoryError, MemoryError):
+    """Its first base is `torch.OutOfMemoryError`, under the name that PyTorch 2.4 has too."""
+
+
 class Torch(Batching, WithGpu):
     name = "torch"
+    memory_error = OutOfMemoryError
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, (Tensor, torch.SymInt, torch.SymFloat))
@@ -94,13 +106,19 @@ class Torch(Batching, WithGpu):
     def empty(self, gpu: int, shape: tuple[int, ...], dtype: str) -> tuple[Tensor, Any] | None:
         try:
             array = torch.empty(shape, dtype=getattr(torch, dtype), device=torch.device("cuda", gpu))
-        except torch.OutOfMemoryError:
+        except torch.cuda.OutOfMemoryError:
             return None
         return array, to_dlpack(array)
 
     def stream(self, gpu: int) -> int:
         """As `torch.compile`'s programs get it, without making a `Stream`."""
         return torch._C._cuda_getCurrentRawStream(gpu)
+
+    def is_capturing(self, gpu: int) -> bool:
+        if torch.compiler.is_compiling() or self.is_tracing():
+            return False
+        with torch.cuda.device(gpu):
+            return torch.cuda.is_current_stream_capturing()
 
     def cuda_version(self) -> int:
         return int((torch.version.cuda or "0").partition(".")[0])
@@ -138,9 +156,10 @@ class Torch(Batching, WithGpu):
         tensors = super().operands(operator, values)
         for value in values:
             if isinstance(value, Tensor) and value.is_cuda:
-                # Arrays of other kinds follow a tensor to its GPU. Options may stay behind.
+                # `torch.compile` puts no operator with a tensor of the CPU into a CUDA graph.
+                fills = not operator.may_wait and self.is_watched()
                 return [
-                    tensor.to(value.device) if tensor is not given and (tensor.ndim or index == 0) else tensor
+                    tensor if tensor is given else _following(tensor, given, value.device, index == 0, fills)
                     for index, (tensor, given) in enumerate(zip(tensors, values, strict=True))
                 ]
         return tensors
@@ -159,6 +178,11 @@ class Torch(Batching, WithGpu):
     def seed(self, seed: Any, operands: Sequence[Any], rows: tuple[int, ...] = ()) -> Any:
         if seed is not None and not isinstance(seed, torch.Generator):
             return super().seed(seed, operands)
+        if (gpu := self.capturing_gpu(operands)) is not None:
+            if seed is not None and seed.device.type != "cuda":
+                return super().seed(seed, operands)
+            # PyTorch moves a GPU's generator on at each replay.
+            return torch_bits(torch, seed, torch.device("cuda", gpu)).view(torch.uint64)
         bits = torch_bits(torch, seed)
         return bits.to(torch.uint64) if self.is_recorded(None, (bits,)) else int(bits.item()) % 2**64
 

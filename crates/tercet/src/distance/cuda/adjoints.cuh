@@ -46,12 +46,12 @@ template <class T> struct Adjoint {
         const char* found = side.entry(side.found, offsets.of[3], row, partner);
         const T upstream = load<T>(side.entry(side.upstream, offsets.of[2], row, partner), side.upstream.first_row.type);
         const T distance = read<T>(found);
-        if (upstream == 0 || (distance == 0 && side.squares == 0)) return;
+        if (upstream == 0 || (distance == 0 && side.squares == 0 && side.term != DOT)) return;
 
-        bool is_plain = distance <= Limits<T>::MAX / 4;
+        bool is_plain = fabs(distance) <= Limits<T>::MAX / 4;
         if (side.squares != 0) {
             factor = upstream * T(side.squares);
-        } else if (side.term == ABS_DIFF) {
+        } else if (side.term == ABS_DIFF || side.term == DOT) {
             factor = upstream;
         } else if (side.term == LARGEST) {
             factor = upstream / read<T>(found + side.ties_offset), scale = distance;

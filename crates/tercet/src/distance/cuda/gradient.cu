@@ -24,7 +24,9 @@ template <class T> inline T with_sign(T value, T diff) {
     return from_bits(bits_of(value) ^ (bits_of(diff) & Bits(1) << (8 * sizeof(T) - 1)));
 }
 
-template <Term TERM, class T> __forceinline__ T add_derivative(T sum, T diff, T factor, T scale, T exponent) {
+template <Term TERM, class T> __forceinline__ T add_derivative(T sum, T own, T other, T factor, T scale, T exponent) {
+    [[maybe_unused]] const T diff = own - other;
+    if constexpr (TERM == DOT) return fma(factor, other, sum);
     if constexpr (TERM == SQUARE) return fma(factor, diff, sum);
     if constexpr (TERM == CUBE) return fma(factor * (diff * scale), fabs(diff * scale), sum);
     if constexpr (TERM == ABS_DIFF) return diff != 0 ? sum + with_sign(factor, diff) : sum;
@@ -90,8 +92,8 @@ __global__ void __launch_bounds__(THREADS, 2) gradient_tiles(const __grid_consta
                         if (factor.at[i] == 0) continue;
 #pragma unroll
                         for (int k = 0; k < 4; k++) {
-                            const T diff = own[i].at[k] - other.at[k];
-                            sums[i][k] = add_derivative<decltype(tag)::VALUE>(sums[i][k], diff, factor.at[i], scale.at[i], exponent);
+                            constexpr Term KNOWN = decltype(tag)::VALUE;
+                            sums[i][k] = add_derivative<KNOWN>(sums[i][k], own[i].at[k], other.at[k], factor.at[i], scale.at[i], exponent);
                         }
                     }
                 }

@@ -1,7 +1,7 @@
 //! The backward passes. Each side's gradient is gathered by its own rows, so no two threads add to one place.
 
-use super::measure::{Measure, TERMS, Term, Tiles};
-use super::units::{Rows, project};
+use super::measure::{Measure, Term, Tiles};
+use super::units::{Rows, TERMS, project};
 use crate::distance::Distances;
 use crate::distance::gradient::{self, Order};
 use crate::distance::operands::Form;
@@ -74,7 +74,7 @@ impl DeviceGradients {
 }
 
 /// The backward passes. Those of a matrix have the type of its `distances`. Those of a search don't wait to check
-/// the `indices`: one that names no row gives its query NaN.
+/// the `indices`: -1 marks an empty slot, and any other that names no row gives its query NaN.
 impl Gpu<'_> {
     /// See [`Distances::cdist_backward`].
     pub fn cdist_backward<'v>(

@@ -1,4 +1,4 @@
-// The matrix of distances, always by differences.
+// The matrix of distances, always by differences, and of inner products.
 //
 // A block takes a square tile, and each of its 16 × 16 threads keeps `SIDE` × `SIDE` sums in registers. Coordinates
 // come through two buffers in shared memory: the next are fetched while the last are summed. Every size of tile adds
@@ -6,10 +6,12 @@
 #include "distance/cuda/terms.cuh"
 
 struct Tiles {
-    /// Each item's offsets in `x` and `y`.
-    Batch<2> batch;
+    /// Each item's offsets in `x`, `y` and their masks.
+    Batch<4> batch;
     i64 first_item, items;
     Matrix x, y;
+    /// Either may be null. A tile is left unwritten if all its rows of one side are masked.
+    Line x_mask, y_mask;
     /// In C order, from the first of these items.
     char* out;
     Type type;
@@ -77,8 +79,7 @@ template <class T, int SIDE, Term TERM> struct Tile {
             y[group] = ys[k][16 * group + across()];
         }
         each([&](int i, int j) {
-            const T diff = x[i / GROUP].at[i % GROUP] - y[j / GROUP].at[j % GROUP];
-            sums[i][j] = add_term<KNOWN>(sums[i][j], diff, own[i][j]);
+            sums[i][j] = add_term<KNOWN>(sums[i][j], x[i / GROUP].at[i % GROUP], y[j / GROUP].at[j % GROUP], own[i][j]);
         });
     }
 
@@ -179,6 +180,11 @@ __global__ void __launch_bounds__(THREADS, 2) distance_matrix(const __grid_const
         const i64 left = split_off(item, tiles_across) * ROWS, top = split_off(item, tiles_down) * ROWS;
         if (task.is_condensed && left < top) continue;
         const auto offsets = task.batch.offsets(task.first_item + item);
+        const auto is_all_masked = [&](Line mask, i64 offset, i64 first) {
+            const i64 row = first + threadIdx.x % ROWS;
+            return mask.data && !__syncthreads_or(row < mask.len && read<char>(mask.at(row) + offset));
+        };
+        if (is_all_masked(task.x_mask, offsets.of[2], top) || is_all_masked(task.y_mask, offsets.of[3], left)) continue;
         const auto is_wanted = [&](i64 row, i64 column) {
             return row < task.x.rows && column < task.y.rows && (!task.is_condensed || column > row);
         };
@@ -199,13 +205,16 @@ __global__ void __launch_bounds__(THREADS, 2) distance_matrix(const __grid_const
 
         const T floor = T(task.norm.floor), ceiling = T(task.norm.ceiling);
         T lowest = infinity(), highest = 0;
-        Own::each([&](int i, int j) { lowest = fmin(lowest, tile.sums[i][j]), highest = fmax(highest, tile.sums[i][j]); });
+        // Products that overflow may cancel to NaN.
+        const bool is_signed = TERM == DOT || (TERM == ANY_TERM && task.norm.term == DOT);
+        const auto size = [&](int i, int j) { return is_signed ? unless_nan(fabs(tile.sums[i][j]), T(infinity())) : tile.sums[i][j]; };
+        Own::each([&](int i, int j) { lowest = fmin(lowest, size(i, j)), highest = fmax(highest, size(i, j)); });
         u64 suspects = 0;
         if (__syncthreads_or(lowest < floor || highest > ceiling)) {
             const bool suspects_zero = __syncthreads_or(has_tiny_value(task.x, offsets.of[0], top, ROWS, task.norm.min_magnitude) ||
                                                         has_tiny_value(task.y, offsets.of[1], left, ROWS, task.norm.min_magnitude));
             Own::each([&](int i, int j) {
-                const T sum = tile.sums[i][j];
+                const T sum = size(i, j);
                 if ((sum < floor && (sum > 0 || suspects_zero)) || sum > ceiling) suspects |= 1ull << (i * SIDE + j);
             });
         }

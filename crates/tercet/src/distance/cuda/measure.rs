@@ -1,19 +1,18 @@
 //! One checked call's metric, and the kernel that fills its matrix.
 
-use super::units::Rows;
+use super::units::{Rows, TERMS};
 use crate::distance::operands::{Form, Shapes};
 use crate::distance::parameters::Parameters;
 use crate::distance::{Distances, Formula};
 use crate::distance::{gradient::Order, kernel::AnyKernel};
 use crate::runtime::cuda::array::{DeviceArray, DeviceView};
 use crate::runtime::cuda::compiler::sources;
-use crate::runtime::cuda::packed::{Batch, Matrix, leading};
-use crate::runtime::cuda::{ARRAYS, Gpu, REALS, THREADS, is_narrow_float, real_name, require_type};
+use crate::runtime::cuda::packed::{ABSENT, Batch, Line, Matrix, leading};
+use crate::runtime::cuda::{Gpu, REALS, THREADS, is_narrow_float, real_name, require_type};
 use crate::runtime::exec::operation;
 use crate::{ElementType, Error, Result};
 
 sources! {
-    pub TERMS = "distance/cuda/terms.cuh", ARRAYS;
     MATRIX = "distance/cuda/matrix.cu", TERMS;
 }
 
@@ -28,6 +27,7 @@ pub enum Term {
     Power,
     Largest,
     Tie,
+    Dot,
 }
 
 #[repr(u64)]
@@ -77,14 +77,7 @@ impl<'a> Measure<'a> {
         let order = Order::of(&parameters).ok().filter(|_| options.metric.properties().has_gpu_kernel);
         let problem = || format!("{} has no GPU kernel; move the data to the CPU", options.metric);
         let order = order.ok_or_else(|| Error::value("metric", problem()))?;
-        let Distances { w, boxsize, search, .. } = options;
-        let cpu_only = [
-            ("w", w.is_some()),
-            ("boxsize", boxsize.is_some()),
-            ("x_mask", search.x_mask.is_some()),
-            ("y_mask", search.y_mask.is_some()),
-            ("radius", search.radius.is_some()),
-        ];
+        let cpu_only = [("w", options.w.is_some()), ("boxsize", options.boxsize.is_some())];
         if let Some((argument, _)) = cpu_only.into_iter().find(|&(_, is_given)| is_given) {
             return Err(Error::value(argument, "has no GPU kernel; move the data to the CPU"));
         }
@@ -110,7 +103,7 @@ impl<'a> Measure<'a> {
             // Where no sum is trusted, the largest diff settles zero and NaN.
             Order::Norm(p) if p.is_infinite() || floor.is_infinite() => (Term::Largest, Finish::Nothing, p),
             Order::Norm(p) => (Term::Power, Finish::Root, p),
-            Order::Dot => unreachable!("the table gives it no GPU kernel"),
+            Order::Dot => (Term::Dot, Finish::Nothing, 2.0),
         };
         let max = if real == ElementType::F32 { f32::MAX.into() } else { f64::MAX };
         let ceiling = if term == Term::Power && p < 1.0 { (max / 2.0).powf(p) } else { max };
@@ -145,6 +138,7 @@ impl<'a> Measure<'a> {
             Term::Tie => (if self.is_single() { 4 } else { 2 }, "TIE"),
             Term::AbsDiff if is_large => (8, "ABS_DIFF"),
             Term::Square if is_large => (8, "SQUARE"),
+            Term::Dot if is_large => (8, "DOT"),
             Term::Cube if is_large => (8, "CUBE"),
             Term::Largest if is_large => (8, "LARGEST"),
             _ => (if suits(4) { 4 } else { 2 }, "ANY_TERM"),
@@ -158,11 +152,12 @@ impl<'a> Measure<'a> {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Tiles {
-    batch: Batch<2>,
+    pub batch: Batch<4>,
     pub first_item: usize,
     pub items: usize,
     pub x: Matrix,
     pub y: Matrix,
+    pub masks: [Line; 2],
     pub out: u64,
     element: u64,
     is_condensed: u64,
@@ -175,11 +170,12 @@ impl Tiles {
     pub fn whole(measure: &Measure, rows: &Rows, form: Form, out: &DeviceArray) -> Result<Self> {
         let [x, y] = &rows.views();
         Ok(Self {
-            batch: Batch::new(&measure.shapes.batch_shape, [leading(x, 2), leading(y, 2)])?,
+            batch: Batch::new(&measure.shapes.batch_shape, [leading(x, 2), leading(y, 2), ABSENT, ABSENT])?,
             first_item: 0,
             items: measure.shapes.items(),
             x: Matrix::last(x),
             y: Matrix::last(y),
+            masks: Default::default(),
             out: out.address(),
             element: out.element as u64,
             is_condensed: (form == Form::Condensed).into(),

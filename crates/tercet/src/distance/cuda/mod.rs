@@ -15,8 +15,8 @@ use crate::{ElementType, Result};
 
 pub use self::{gradient::DeviceGradients, nearest::DeviceNearest};
 
-/// Distances, for Minkowski's of every order, its names, sqeuclidean and cosine, without weights, a box, masks
-/// or a radius. They always subtract first, whatever the [`ComputeMode`](crate::ComputeMode).
+/// Distances, for Minkowski's of every order, its names, sqeuclidean, cosine and dot, without weights or a box.
+/// They always subtract first, whatever the [`ComputeMode`](crate::ComputeMode).
 /// `result` is `F32` or `F64`.
 impl Gpu<'_> {
     /// See [`Distances::cdist`].

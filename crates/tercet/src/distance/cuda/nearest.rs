@@ -3,11 +3,12 @@
 use super::measure::{Measure, Tiles};
 use crate::distance::Distances;
 use crate::distance::operands::{Form, Size};
+use crate::distance::search::{Mask, Request};
 use crate::runtime::array::batch::c_strides;
 use crate::runtime::cuda::Gpu;
-use crate::runtime::cuda::array::{DeviceArray, DeviceView};
+use crate::runtime::cuda::array::{DeviceArray, DeviceView, Purpose};
 use crate::runtime::cuda::compiler::sources;
-use crate::runtime::cuda::packed::{Batch, Line, Matrix, leading};
+use crate::runtime::cuda::packed::{ABSENT, Batch, Line, Matrix, leading};
 use crate::runtime::cuda::select::{Plan, SELECT, Selection};
 use crate::runtime::exec::threads::ranges;
 use crate::{ElementType, Result};
@@ -29,8 +30,10 @@ struct Neighbours {
     first_column: usize,
     skips_own: u64,
     flip: u64,
+    range: [f64; 2],
+    masks: [Line; 2],
     squares: [u64; 2],
-    batch: Batch<4>,
+    batch: Batch<6>,
     sides: [Matrix; 2],
 }
 
@@ -62,12 +65,43 @@ impl Gpu<'_> {
         k: usize,
         result: ElementType,
     ) -> Result<DeviceNearest> {
+        self.masked_nearest(options, x, y, [None, None], k, result)
+    }
+
+    /// Like [`Self::nearest`], with the masks of `x` and of `y` on the GPU. Each takes the place of the options' own.
+    pub fn masked_nearest<'v>(
+        &self,
+        options: &Distances,
+        x: impl Into<DeviceView<'v>>,
+        y: Option<DeviceView<'v>>,
+        masks: [Option<DeviceView>; 2],
+        k: usize,
+        result: ElementType,
+    ) -> Result<DeviceNearest> {
         let sides = self.sides(x.into(), y)?;
         let measure = Measure::new(options, &sides, result, &[])?;
+        let request =
+            Request::new(options.metric, options.search.radius, result)?.best(k, options.search.largest);
         let shape = measure.shapes.nearest_shape(k, sides.len() == 1)?;
+        let upload = |side: usize| {
+            let on_host = [&options.search.x_mask, &options.search.y_mask][side]
+                .as_ref()
+                .filter(|_| masks[side].is_none());
+            on_host.map(|mask| self.upload_for(mask, Purpose::Scratch)).transpose()
+        };
+        let (uploaded, Size { rows, columns, .. }) = ([upload(0)?, upload(1)?], measure.shapes.size);
+        let checked = |side: usize, argument, len| {
+            let mask = masks[side].clone().or_else(|| uploaded[side].as_ref().map(DeviceArray::view));
+            mask.map(|mask| {
+                Mask::check(argument, &mask, &measure.shapes.batch_shape, len)
+                    .and_then(|()| self.input(argument, mask))
+            })
+            .transpose()
+        };
+        let masks = [checked(0, "x_mask", rows)?, checked(1, "y_mask", columns)?];
         let found = [self.result(&shape, result)?, self.result(&shape, ElementType::I64)?];
         if found[0].len() > 0 {
-            self.search(&measure, k, if options.wants_largest() { u64::MAX >> 1 } else { 0 }, &found)?;
+            self.search(&measure, request, &masks, &found)?;
         }
         let [distances, indices] = found;
         Ok(DeviceNearest { distances, indices })
@@ -85,10 +119,16 @@ impl Gpu<'_> {
     fn search(
         &self,
         measure: &Measure,
-        k: usize,
-        flip: u64,
+        request: Request,
+        masks: &[Option<DeviceView>; 2],
         [distances, indices]: &[DeviceArray; 2],
     ) -> Result<()> {
+        let (k, flip, radius) = (request.count, if request.largest { u64::MAX } else { 0 }, request.radius);
+        let range = if request.is_greater_nearer || radius.is_nan() {
+            [radius, f64::INFINITY]
+        } else {
+            [f64::NEG_INFINITY, radius]
+        };
         let (Size { rows, columns, .. }, items) = (measure.shapes.size, measure.shapes.items());
         let (plan, element) = (Plan::new(self, items * rows, columns, k), distances.element);
         let entries = self.window_bytes() / element.size();
@@ -101,11 +141,20 @@ impl Gpu<'_> {
         let selection = Selection::new(self, plan, window_items * window_rows)?;
 
         let compared = measure.rows(self, true)?;
-        let whole = Tiles::whole(measure, &compared, Form::Full, &window)?;
+        let mut whole = Tiles::whole(measure, &compared, Form::Full, &window)?;
+        let [x_mask, y_mask] =
+            masks.each_ref().map(|mask| mask.as_ref().map_or(ABSENT, |mask| leading(mask, 1)));
+        let masks = masks
+            .each_ref()
+            .map(|mask| mask.as_ref().map(|mask| Line::along(mask, mask.ndim() - 1)).unwrap_or_default());
+        let [x, y] = &compared.views();
+        whole.batch =
+            Batch::new(&measure.shapes.batch_shape, [leading(x, 2), leading(y, 2), x_mask, y_mask])?;
         let sides = [&measure.sides[0], &measure.sides[measure.sides.len() - 1]];
         let ([x, y], [x_rows, y_rows]) =
             (sides.map(|side| leading(side, 2)), sides.map(|side| c_strides(leading(side, 1).0, 1)));
-        let batch = Batch::new(&measure.shapes.batch_shape, [x, y, (x.0, &x_rows), (y.0, &y_rows)])?;
+        let batch =
+            Batch::new(&measure.shapes.batch_shape, [x, y, (x.0, &x_rows), (y.0, &y_rows), x_mask, y_mask])?;
         let (all_distances, all_indices) = (Line::flat(distances), Line::flat(indices));
         for (items, queries) in ranges(items, window_items)
             .flat_map(|items| ranges(rows, window_rows).map(move |part| (items.clone(), part)))
@@ -115,6 +164,8 @@ impl Gpu<'_> {
                 let mut tiles = whole;
                 (tiles.first_item, tiles.items) = (items.start, items.len());
                 (tiles.x, tiles.y) = (whole.x.slice_rows(&queries), whole.y.slice_rows(&part));
+                tiles.masks =
+                    [masks[0].part(queries.start, queries.len()), masks[1].part(part.start, part.len())];
                 let neighbours = Neighbours {
                     window: Matrix::dense(window.address(), element, count, part.len()),
                     first_item: items.start,
@@ -123,6 +174,8 @@ impl Gpu<'_> {
                     first_column: part.start,
                     skips_own: (measure.sides.len() == 1).into(),
                     flip,
+                    range,
+                    masks,
                     squares: compared.whole_squares(),
                     batch,
                     sides: sides.map(Matrix::last),

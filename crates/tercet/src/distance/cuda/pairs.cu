@@ -46,7 +46,7 @@ struct PairGradient {
             return size;
         };
         shrink = 1, max_excess = -Limits<double>::MAX, factor = upstream;
-        max_diff = largest();
+        max_diff = side.term == DOT ? 0 : largest();
         if (is_nan(max_diff) || max_diff == 0 || side.term == ABS_DIFF) return;
         if (!is_finite(max_diff)) shrink = 0.5, max_diff = largest();
         Sum<double> total = {};
@@ -66,6 +66,7 @@ struct PairGradient {
 
     double at(const Side& side, Line x, Line y, i64 k) const {
         if (is_nan(max_diff)) return max_diff;
+        if (side.term == DOT) return factor * y.get<double>(k);
         const Sum<double> own = diff(x, y, k);
         // A coordinate with no difference gets nothing, whatever comes from upstream.
         if (own.plain == 0 || (side.term == LARGEST && fabs(own.plain) != max_diff)) return 0;
@@ -106,6 +107,7 @@ __global__ void __launch_bounds__(THREADS) gradient_pairs(const __grid_constant_
                 entry_column = split_off(entry_row, k), partner = entry_row;
             } else if (counts && task.partners == NEIGHBOURS) {
                 partner = i64(load_integer(side.entry(side.found, offsets.of[3], row, entry_column), side.found.first_row.type));
+                counts = partner != -1;
             } else if (counts) {
                 counts = task.partners == FLOAT_SUSPECTS ? Adjoint<float>(side, offsets, row, partner).is_suspect
                                                          : Adjoint<double>(side, offsets, row, partner).is_suspect;

@@ -2,7 +2,7 @@
 #pragma once
 #include "runtime/cuda/arrays.cuh"
 
-enum Term : i64 { MISMATCH, ABS_DIFF, SQUARE, CUBE, POWER, LARGEST, TIE, ANY_TERM };
+enum Term : i64 { MISMATCH, ABS_DIFF, SQUARE, CUBE, POWER, LARGEST, TIE, DOT, ANY_TERM };
 enum Finish : i64 { NOTHING, SQUARE_ROOT, CUBE_ROOT, ROOT, HALF };
 
 struct Norm {
@@ -30,7 +30,9 @@ template <class T> __noinline__ T power(T size, T p) {
 }
 
 /// `own` is the order, or for `TIE` the pair's distance.
-template <Term TERM, class T> __forceinline__ T add_term(T sum, T diff, T own) {
+template <Term TERM, class T> __forceinline__ T add_term(T sum, T x, T y, T own) {
+    [[maybe_unused]] const T diff = x - y;
+    if constexpr (TERM == DOT) return fma(x, y, sum);
     if constexpr (TERM == MISMATCH) return sum + (fabs(diff) > 0 ? T(1) : fabs(diff));
     if constexpr (TERM == ABS_DIFF) return sum + fabs(diff);
     if constexpr (TERM == SQUARE) return fma(diff, diff, sum);
@@ -52,6 +54,7 @@ template <Term TERM, class Body> __forceinline__ void with_term(Term term, Body 
     else if (term == SQUARE) body(TermTag<SQUARE>());
     else if (term == CUBE) body(TermTag<CUBE>());
     else if (term == POWER) body(TermTag<POWER>());
+    else if (term == DOT) body(TermTag<DOT>());
     else body(TermTag<LARGEST>());
 }
 
@@ -79,8 +82,27 @@ template <Term TERM, class T> __forceinline__ T finish(T sum, const Norm& norm) 
     return sum;
 }
 
+/// The power of two that brings a size close to 1.
+inline double unit_scale(double size) { return from_bits((2046 - lesser<u64>(greater<u64>(bits_of(size) >> 52, 1), 2045)) << 52); }
+
+/// Brings both rows close to 1 first, so that no product leaves the range.
+inline double scaled_dot(Line x, Line y) {
+    double x_size = 0, y_size = 0, special = 0;
+    for (i64 k = 0; k < x.len; k++) {
+        const double own = x.get<double>(k), other = y.get<double>(k);
+        x_size = fmax(x_size, fabs(own)), y_size = fmax(y_size, fabs(other));
+        if (!is_finite(own) || !is_finite(other)) special += own * other;
+    }
+    if (special != 0) return special;
+    const double x_scale = unit_scale(x_size), y_scale = unit_scale(y_size);
+    Sum<double> sum = {};
+    for (i64 k = 0; k < x.len; k++) sum = sum + (x.get<double>(k) * x_scale) * (y.get<double>(k) * y_scale);
+    return (x_scale > 1) == (y_scale > 1) ? sum.value() / x_scale / y_scale : sum.value() / (x_scale * y_scale);
+}
+
 /// The distance of a pair whose sum overflows or underflows. Measures each diff against the largest.
 __noinline__ inline double fallback_distance(Line x, Line y, const Norm& norm) {
+    if (norm.term == DOT) return scaled_dot(x, y);
     const double p = norm.p;
     const auto diff = [&](i64 k) { return fabs(x.get<double>(k) - y.get<double>(k)); };
     double largest = 0;

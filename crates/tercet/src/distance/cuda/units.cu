@@ -1,5 +1,5 @@
 // Cosine is half the squared distance between unit rows. A warp takes each row.
-#include "runtime/cuda/arrays.cuh"
+#include "distance/cuda/terms.cuh"
 
 /// A row's length, as `length / scale`, where `scale` is a power of two that keeps its squares in range.
 struct Length {
@@ -15,7 +15,7 @@ struct Length {
             largest = fmax(largest, fabs(value)), is_whole &= value == rint(value);
         }
         largest = warp_fold(largest, [](double a, double b) { return fmax(a, b); });
-        scale = from_bits((2046 - lesser<u64>(greater<u64>(bits_of(largest) >> 52, 1), 2045)) << 52);
+        scale = unit_scale(largest);
         Sum<double> squares = {};
         for (i64 k = lane(); k < row.len; k += WARP) {
             const double value = row.get<double>(k) * scale;

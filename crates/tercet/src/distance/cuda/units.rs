@@ -7,7 +7,8 @@ use crate::runtime::cuda::{ARRAYS, Gpu, WARP};
 use crate::{ElementType, Result};
 
 sources! {
-    UNITS = "distance/cuda/units.cu", ARRAYS;
+    pub TERMS = "distance/cuda/terms.cuh", ARRAYS;
+    UNITS = "distance/cuda/units.cu", TERMS;
 }
 
 #[repr(C)]

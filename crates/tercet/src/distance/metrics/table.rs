@@ -130,7 +130,7 @@ metrics! {
     Kulsinski ["kulsinski"], boolean::build::<boolean::Kulsinski>, "Boolean: `(R - a + n) / (R + n)`.";
     Kulczynski1 ["kulczynski1"], boolean::build::<boolean::Kulczynski1>, "Boolean: `a / R`, a similarity.";
     Dot ["dot", "inner_product", "ip"], dot::build, "The inner product. Greater is nearer.",
-        parameter: None, formula: Some(Formula::Dot), is_greater_nearer: true;
+        parameter: None, formula: Some(Formula::Dot), has_gpu_kernel: true, is_greater_nearer: true;
 }
 
 impl Metric {

@@ -2,7 +2,7 @@
 
 use crate::runtime::array::batch::{Batch, broadcast};
 use crate::runtime::array::bits::BitSet;
-use crate::runtime::array::matrix::Matrix;
+use crate::runtime::array::{layout::Layout, matrix::Matrix};
 use crate::{ElementType, Error, Result, View};
 
 pub struct Mask<'a> {
@@ -13,6 +13,11 @@ pub struct Mask<'a> {
 impl<'a> Mask<'a> {
     /// For a side of `len` rows in each item of a batch.
     pub fn new(argument: &'static str, view: &'a View<'a>, batch: &[usize], len: usize) -> Result<Self> {
+        Self::check(argument, view, batch, len)?;
+        Ok(Self { view, batch: Batch::new(batch, [(&view.shape[..view.ndim() - 1], &view.strides)]) })
+    }
+
+    pub fn check(argument: &'static str, view: &Layout, batch: &[usize], len: usize) -> Result<()> {
         if view.element != ElementType::Bool && !view.shape.contains(&0) {
             return Err(Error::wrong_type(argument, format!("must be boolean, not {}", view.element)));
         }
@@ -20,7 +25,7 @@ impl<'a> Mask<'a> {
             [ref leading @ .., own]
                 if own == len && broadcast(leading, batch).is_some_and(|both| both[..] == *batch) =>
             {
-                Ok(Self { view, batch: Batch::new(batch, [(leading, &view.strides)]) })
+                Ok(())
             }
             _ => {
                 let leading = if batch.is_empty() {

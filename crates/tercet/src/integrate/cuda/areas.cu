@@ -23,7 +23,8 @@ template <class N> struct Areas {
         if (samples.integrand.is_simpson) return under_parabola(panel, scale);
         // A bridge counts at its far side.
         const i64 end = panel + 1, start = samples.is_present(end) ? samples.neighbour(end, -1) : -1;
-        return start < 0 ? N(0) : trapezoid(samples.height(start), samples.height(end), samples.between(start, end, scale));
+        if (start < 0 || samples.integrand.is_counting) return N(start >= 0);
+        return trapezoid(samples.height(start), samples.height(end), samples.between(start, end, scale));
     }
 
     N under_parabola(i64 panel, double scale) const {

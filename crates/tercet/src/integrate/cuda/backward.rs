@@ -58,7 +58,7 @@ impl Gpu<'_> {
         let (derivatives, mut places) = (self.scratch(&shape, ElementType::F64)?, out.view());
         // SAFETY: just made with this shape.
         unsafe { job.fill(&upstream, target.wrt, &shape, &derivatives) }?;
-        // A 1-D array lies operand the integrated axis.
+        // A 1-D array lies along the integrated axis.
         while places.ndim() < shape.len() - job.problem.axis {
             places.layout.shape.push(1);
             places.layout.strides.push(0);
@@ -71,7 +71,7 @@ impl Gpu<'_> {
             &[1.0]
         };
         for &factor in factors {
-            // SAFETY: these are places in the gradient, which has one operand the axis for each factor.
+            // SAFETY: these are places in the gradient, which has one along the axis for each factor.
             unsafe { self.sum_to(&derivatives.view(), factor, &places) }?;
             places.address = places.address.wrapping_add_signed(places.strides[axis] as i64);
         }

@@ -88,6 +88,12 @@ impl<'a> DeviceIntegral<'a> {
         Self { options: Options { missing, ..self.options }, ..self }
     }
 
+    /// See [`Integral::empty`](crate::Integral::empty).
+    pub fn empty(mut self, empty: f64) -> Self {
+        self.options.empty[0].re = empty;
+        self
+    }
+
     /// See [`Integral::mask`](crate::Integral::mask).
     pub fn mask(self, mask: impl Into<DeviceView<'a>>) -> Self {
         Self { arrays: Arrays { mask: Some(mask.into()), ..self.arrays }, ..self }

@@ -20,6 +20,10 @@ struct Integrand {
     i64 is_simpson;
     /// Whether each panel's own area matters, and not only their sum.
     i64 is_cumulative;
+    /// Whether `mask` is a `Pyramid`, which has taken in the NaNs too.
+    i64 has_pyramid;
+    /// Whether a panel that counts gives 1, in place of its area.
+    i64 is_counting;
     /// Null, or set to 0 where a parabola has a repeated x.
     u64* has_no_repeat;
 };
@@ -64,6 +68,32 @@ template <class N> struct Parabola {
     }
 };
 
+/// A bit for each sample that is present; then, level by level, a bit for each word below that has any. So no thread
+/// has to walk through a long gap.
+struct Pyramid {
+    const u32* words;
+    i64 samples;
+
+    bool has(i64 sample) const { return words[sample / 32] >> sample % 32 & 1; }
+    i64 bits(int level) const { return ((samples - 1) >> 5 * level) + 1; }
+
+    /// The nearest sample that is present in `direction`, or -1.
+    __noinline__ i64 neighbour(i64 sample, int direction) const {
+        const auto nearest = [&](u32 word) { return direction > 0 ? __ffs(word) - 1 : 63 - __clzll(word); };
+        i64 at = sample + direction, start = 0;
+        int level = 0;
+        for (;; level++, start += bits(level), at = at / 32 + direction) {
+            if (at < 0 || at >= bits(level)) return -1;
+            const u32 ahead = words[start + at / 32] & (direction > 0 ? ~0u << at % 32 : ~0u >> (31 - at % 32));
+            if (ahead == 0) continue;
+            at = at / 32 * 32 + nearest(ahead);
+            break;
+        }
+        for (; level > 0; level--) start -= bits(level), at = at * 32 + nearest(words[start + at]);
+        return at;
+    }
+};
+
 template <class N> struct Samples {
     const Integrand& integrand;
     /// Of this line in `y`, `x` and `mask`.
@@ -78,7 +108,10 @@ template <class N> struct Samples {
         return is_stretched() ? y.get<N>(0) * N(0.5) + y.get<N>(1) * N(0.5) : y.get<N>(sample);
     }
 
+    Pyramid pyramid() const { return {reinterpret_cast<const u32*>(integrand.mask.data + offsets[2]), integrand.panels + 1}; }
+
     bool is_present(i64 sample) const {
+        if (integrand.has_pyramid) return pyramid().has(sample);
         if (integrand.missing != PROPAGATE && is_nan(height(sample))) return false;
         if (!integrand.mask.data) return true;
         const Line mask = integrand.mask.moved(offsets[2]);
@@ -87,6 +120,7 @@ template <class N> struct Samples {
 
     /// The other end of the panel or bridge that leaves a present sample in `direction`, or -1.
     i64 neighbour(i64 sample, int direction) const {
+        if (integrand.has_pyramid) return pyramid().neighbour(sample, direction);
         for (i64 other = sample + direction; other >= 0 && other <= integrand.panels; other += direction) {
             if (is_present(other)) return other;
             if (integrand.missing != BRIDGE) break;

@@ -6,9 +6,9 @@ use std::ffi::{CStr, CString, c_char};
 use std::path::Path;
 use std::{env, fs, ptr};
 
-use cudarc::nvrtc::result::{self, NvrtcError};
-use cudarc::nvrtc::sys;
+use cudarc::nvrtc::sys::{self, nvrtcResult};
 
+use super::libraries::{Nvrtc, compiler};
 use crate::{Error, Result};
 
 /// A file of CUDA C++, with those that it includes.
@@ -59,22 +59,23 @@ const OPTIONS: [&str; 5] = [
     "--ptxas-options=-v",
 ];
 
-const MISSING: &str = "NVRTC (libnvrtc), which compiles tercet's GPU kernels, was not found; install CUDA's toolkit, \
-    or for Python `pip install nvidia-cuda-nvrtc` (CUDA 13) or `nvidia-cuda-nvrtc-cu12`";
-
-struct Program(sys::nvrtcProgram);
+struct Program(&'static Nvrtc, sys::nvrtcProgram);
 
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: the program is live, and nothing borrows from it any more.
-        let _ = unsafe { result::destroy_program(self.0) };
+        unsafe { (self.0.nvrtcDestroyProgram)(&mut self.1) };
     }
 }
 
-type Outcome<T> = std::result::Result<T, NvrtcError>;
+type Outcome<T> = std::result::Result<T, nvrtcResult>;
+
+fn checked(status: nvrtcResult) -> Outcome<()> {
+    if status == nvrtcResult::NVRTC_SUCCESS { Ok(()) } else { Err(status) }
+}
 
 impl Program {
-    fn new(kernel: Kernel, argument_size: usize) -> Outcome<Self> {
+    fn new(nvrtc: &'static Nvrtc, kernel: Kernel, argument_size: usize) -> Outcome<Self> {
         let (mut files, Kernel { source, name }) = (Vec::new(), kernel);
         source.collect(&mut files);
         let main = c_text(&format!(
@@ -90,47 +91,50 @@ impl Program {
         let (mut program, count) = (ptr::null_mut(), files.len() as i32);
         let (texts, paths) = (text_starts.as_ptr(), path_starts.as_ptr());
         // SAFETY: these are C strings, as many as `count` says, and NVRTC copies them.
-        unsafe { sys::nvrtcCreateProgram(&mut program, main.as_ptr(), ptr::null(), count, texts, paths) }
-            .result()?;
-        Ok(Self(program))
+        checked(unsafe {
+            (nvrtc.nvrtcCreateProgram)(&mut program, main.as_ptr(), ptr::null(), count, texts, paths)
+        })?;
+        Ok(Self(nvrtc, program))
     }
 
     /// The machine code, and the kernel's symbol in it.
     fn build(&self, name: &str, architecture: usize) -> Outcome<(Vec<u8>, CString)> {
-        let (name, target) = (c_text(name), format!("--gpu-architecture=sm_{architecture}"));
-        let mut symbol = ptr::null();
+        let (&Self(nvrtc, program), name, mut symbol) = (self, c_text(name), ptr::null());
+        let target = format!("--gpu-architecture=sm_{architecture}");
+        let options: Vec<_> = OPTIONS.into_iter().chain([&*target]).map(c_text).collect();
+        let starts: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         // SAFETY: the program is live, and the symbol is copied while it is.
         unsafe {
-            sys::nvrtcAddNameExpression(self.0, name.as_ptr()).result()?;
-            result::compile_program(self.0, &[&OPTIONS[..], &[&target]].concat())?;
-            sys::nvrtcGetLoweredName(self.0, name.as_ptr(), &mut symbol).result()?;
-            Ok((self.output(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?, CStr::from_ptr(symbol).into()))
+            checked((nvrtc.nvrtcAddNameExpression)(program, name.as_ptr()))?;
+            checked((nvrtc.nvrtcCompileProgram)(program, starts.len() as i32, starts.as_ptr()))?;
+            checked((nvrtc.nvrtcGetLoweredName)(program, name.as_ptr(), &mut symbol))?;
+            Ok((self.output(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)?, CStr::from_ptr(symbol).into()))
         }
     }
 
     /// `measure` and `fetch` are a pair of NVRTC's functions.
     fn output(
         &self,
-        measure: unsafe fn(sys::nvrtcProgram, *mut usize) -> sys::nvrtcResult,
-        fetch: unsafe fn(sys::nvrtcProgram, *mut c_char) -> sys::nvrtcResult,
+        measure: unsafe extern "C" fn(sys::nvrtcProgram, *mut usize) -> nvrtcResult,
+        fetch: unsafe extern "C" fn(sys::nvrtcProgram, *mut c_char) -> nvrtcResult,
     ) -> Outcome<Vec<u8>> {
         let mut len = 0;
         // SAFETY: the program is live, and `fetch` writes as many bytes as `measure` says.
         unsafe {
-            measure(self.0, &mut len).result()?;
+            checked(measure(self.1, &mut len))?;
             let mut bytes = vec![0u8; len];
-            fetch(self.0, bytes.as_mut_ptr().cast()).result()?;
+            checked(fetch(self.1, bytes.as_mut_ptr().cast()))?;
             Ok(bytes)
         }
     }
 
     fn log(&self) -> String {
-        plain_text(self.output(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog))
+        plain_text(self.output(self.0.nvrtcGetProgramLogSize, self.0.nvrtcGetProgramLog))
     }
 
     fn dump(&self, folder: &Path, name: &str, cubin: &[u8]) -> std::io::Result<()> {
         let path = folder.join(name.replace(['<', ','], "-").replace('>', ""));
-        let ptx = plain_text(self.output(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX));
+        let ptx = plain_text(self.output(self.0.nvrtcGetPTXSize, self.0.nvrtcGetPTX));
         fs::write(path.with_extension("ptx"), ptx)?;
         fs::write(path.with_extension("log"), self.log())?;
         fs::write(path.with_extension("cubin"), cubin)
@@ -147,20 +151,15 @@ fn plain_text(output: Outcome<Vec<u8>>) -> String {
 
 /// Gives the machine code, and the kernel's symbol in it. The kernel must take a struct of `argument_size`.
 pub fn compile(kernel: Kernel, argument_size: usize, architecture: usize) -> Result<(Vec<u8>, CString)> {
-    // SAFETY: loads NVIDIA's library by its usual names. cudarc would panic if it had to find that out itself.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Gpu(MISSING.into()));
-    }
-    let failure = |error: NvrtcError, log: String| {
-        let (mut major, mut minor) = (0, 0);
-        // SAFETY: the library is present, and writes two integers.
-        unsafe { sys::nvrtcVersion(&mut major, &mut minor) };
+    let nvrtc = compiler(architecture)?;
+    let failure = |error: nvrtcResult, log: String| {
+        let (name, version) = (kernel.name, nvrtc.version());
         Error::Gpu(format!(
-            "NVRTC could not compile {} for sm_{architecture} ({:?}, version {major}.{minor})\n{log}",
-            kernel.name, error.0
+            "NVRTC could not compile {name} for sm_{architecture} ({error:?}, version {version})\n{log}"
         ))
     };
-    let program = Program::new(kernel, argument_size).map_err(|error| failure(error, String::new()))?;
+    let program =
+        Program::new(nvrtc, kernel, argument_size).map_err(|error| failure(error, String::new()))?;
     let (cubin, symbol) =
         program.build(kernel.name, architecture).map_err(|error| failure(error, program.log()))?;
     if let Some(folder) = env::var_os("TERCET_CUDA_DUMP") {

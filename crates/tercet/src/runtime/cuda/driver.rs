@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 
-use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use super::compiler::{Kernel, compile};
+use super::libraries::{Driver, driver};
 use crate::runtime::exec::threads::lock;
 use crate::{Error, Result};
 
@@ -22,7 +22,10 @@ pub struct Device {
     pub memory: usize,
     architecture: usize,
     max_blocks: usize,
+    driver: &'static Driver,
+    handle: sys::CUdevice,
     context: usize,
+    pool_setup: Once,
     functions: Mutex<HashMap<String, usize>>,
 }
 
@@ -33,31 +36,54 @@ pub struct Stream {
     pub handle: usize,
 }
 
-type Outcome<T> = std::result::Result<T, DriverError>;
+type Outcome<T> = std::result::Result<T, CUresult>;
 
-fn failure(action: &str, error: DriverError) -> Error {
-    let cause = error.error_string().map_or("".into(), CStr::to_string_lossy);
-    Error::Gpu(format!("CUDA could not {action}: {cause} ({:?})", error.0))
+fn checked(status: CUresult) -> Outcome<()> {
+    if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(status) }
 }
 
-/// Starts the driver, without making a context.
-fn find(ordinal: usize) -> Result<sys::CUdevice> {
-    // SAFETY: loads NVIDIA's library by its usual names. cudarc would panic if it had to find that out itself.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Gpu(
-            "NVIDIA's driver (libcuda) was not found; install one for CUDA 12 or 13".into(),
-        ));
+/// What a call writes over `blank`.
+fn written<T>(mut blank: T, call: impl FnOnce(&mut T) -> CUresult) -> Outcome<T> {
+    checked(call(&mut blank)).map(|()| blank)
+}
+
+impl Driver {
+    fn failure(&self, action: &str, error: CUresult) -> Error {
+        // SAFETY: on success, it gives a static C string.
+        let cause = unsafe {
+            written(ptr::null(), |text| (self.cuGetErrorString)(error, text)).map(|text| CStr::from_ptr(text))
+        };
+        Error::Gpu(format!(
+            "CUDA could not {action}: {} ({error:?})",
+            cause.unwrap_or_default().to_string_lossy()
+        ))
     }
-    let count = result::init().and_then(|()| result::device::get_count());
-    let count = count.map_err(|error| failure("start", error))?;
-    let known = i32::try_from(ordinal).ok().filter(|&ordinal| ordinal < count);
-    let known =
-        known.ok_or_else(|| Error::value("device", format!("must be below {count}, not {ordinal}")))?;
-    result::device::get(known).map_err(|error| failure("find the device", error))
+
+    /// Starts the driver, without making a context.
+    fn find(&self, ordinal: usize) -> Result<sys::CUdevice> {
+        // SAFETY: each writes one value.
+        unsafe {
+            let count =
+                checked((self.cuInit)(0)).and_then(|()| written(0, |count| (self.cuDeviceGetCount)(count)));
+            let count = count.map_err(|error| self.failure("start", error))?;
+            let known = i32::try_from(ordinal).ok().filter(|&ordinal| ordinal < count);
+            let known = known
+                .ok_or_else(|| Error::value("device", format!("must be below {count}, not {ordinal}")))?;
+            written(0, |device| (self.cuDeviceGet)(device, known))
+                .map_err(|error| self.failure("find the device", error))
+        }
+    }
 }
 
 pub fn name(ordinal: usize) -> Result<String> {
-    result::device::get_name(find(ordinal)?).map_err(|error| failure("name the device", error))
+    let driver = driver()?;
+    let device = driver.find(ordinal)?;
+    // SAFETY: it writes at most so many bytes, which leaves a zero.
+    let name = written([0u8; 256], |name| unsafe {
+        (driver.cuDeviceGetName)(name.as_mut_ptr().cast(), 255, device)
+    });
+    let name = name.map_err(|error| driver.failure("name the device", error))?;
+    Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into())
 }
 
 impl Device {
@@ -67,8 +93,9 @@ impl Device {
         if let Some(device) = opened.iter().find(|device| device.ordinal == ordinal) {
             return Ok(device);
         }
-        let device =
-            Self::open(ordinal, find(ordinal)?).map_err(|error| failure("open the device", error))?;
+        let driver = driver()?;
+        let device = Self::open(driver, ordinal, driver.find(ordinal)?)
+            .map_err(|error| driver.failure("open the device", error))?;
         if device.architecture < MIN_ARCHITECTURE {
             let (major, minor) = (device.architecture / 10, device.architecture % 10);
             return Err(Error::Gpu(format!(
@@ -79,31 +106,38 @@ impl Device {
         Ok(opened[opened.len() - 1])
     }
 
-    fn open(ordinal: usize, device: sys::CUdevice) -> Outcome<Self> {
-        // SAFETY: the driver gave this device.
+    fn open(driver: &'static Driver, ordinal: usize, handle: sys::CUdevice) -> Outcome<Self> {
+        // SAFETY: the driver gave this device, and each call writes one value.
         unsafe {
-            let get =
-                |attribute| result::device::get_attribute(device, attribute).map(|value| value as usize);
+            let get = |attribute| {
+                written(0, |value| (driver.cuDeviceGetAttribute)(value, attribute, handle))
+                    .map(|value| value as usize)
+            };
             Ok(Self {
                 ordinal,
                 multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-                memory: result::device::total_mem(device)?,
+                memory: written(0, |bytes| (driver.cuDeviceTotalMem_v2)(bytes, handle))?,
                 architecture: 10 * get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                     + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
                 max_blocks: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-                context: result::primary_ctx::retain(device)? as usize,
+                driver,
+                handle,
+                context: written(ptr::null_mut(), |context| {
+                    (driver.cuDevicePrimaryCtxRetain)(context, handle)
+                })? as usize,
+                pool_setup: Once::new(),
                 functions: Mutex::default(),
             })
         }
     }
 
     /// Leaves the calling thread's current context as it was.
-    fn enter<R>(&self, calls: impl FnOnce() -> Outcome<R>) -> Outcome<R> {
+    fn enter<R>(&self, calls: impl FnOnce(&Driver) -> Outcome<R>) -> Outcome<R> {
         // SAFETY: the context is never released.
-        unsafe { sys::cuCtxPushCurrent_v2(self.context as sys::CUcontext) }.result()?;
-        let outcome = calls();
+        checked(unsafe { (self.driver.cuCtxPushCurrent_v2)(self.context as sys::CUcontext) })?;
+        let outcome = calls(self.driver);
         // SAFETY: pops what was just pushed.
-        unsafe { sys::cuCtxPopCurrent_v2(&mut ptr::null_mut()) }.result().and(outcome)
+        checked(unsafe { (self.driver.cuCtxPopCurrent_v2)(&mut ptr::null_mut()) }).and(outcome)
     }
 
     fn function(&self, kernel: Kernel, argument_size: usize) -> Result<sys::CUfunction> {
@@ -113,19 +147,39 @@ impl Device {
         // Compiling takes a second, and must not hold up the threads whose kernels are ready.
         let (cubin, symbol) = compile(kernel, argument_size, self.architecture)?;
         // SAFETY: NVRTC made the image, and the module is never unloaded.
-        let function = self.enter(|| unsafe {
-            result::module::get_function(result::module::load_data(cubin.as_ptr().cast())?, symbol)
+        let function = self.enter(|driver| unsafe {
+            let module =
+                written(ptr::null_mut(), |module| (driver.cuModuleLoadData)(module, cubin.as_ptr().cast()))?;
+            written(ptr::null_mut(), |function| {
+                (driver.cuModuleGetFunction)(function, module, symbol.as_ptr())
+            })
         });
-        let function =
-            function.map_err(|error| failure("load a kernel; is the driver older than NVRTC?", error))?;
+        let function = function
+            .map_err(|error| self.driver.failure("load a kernel; is the driver older than NVRTC?", error))?;
         lock(&self.functions).insert(kernel.name.into(), function as usize);
         Ok(function)
+    }
+
+    /// By default the pool gives all its free memory back at every wait, and each call would have to map its own anew.
+    fn keep_free_memory(&self) -> Outcome<()> {
+        const THRESHOLD: sys::CUmemPool_attribute =
+            sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        // SAFETY: the attribute is one `u64`.
+        self.enter(|driver| unsafe {
+            let pool = written(ptr::null_mut(), |pool| (driver.cuDeviceGetMemPool)(pool, self.handle))?;
+            let before = written(0u64, |bytes| {
+                (driver.cuMemPoolGetAttribute)(pool, THRESHOLD, ptr::from_mut(bytes).cast())
+            })?;
+            let mut bytes = before.max(self.memory as u64 / 16);
+            checked((driver.cuMemPoolSetAttribute)(pool, THRESHOLD, (&raw mut bytes).cast()))
+        })
     }
 }
 
 impl Stream {
-    fn run<R>(self, action: &str, calls: impl FnOnce(sys::CUstream) -> Outcome<R>) -> Result<R> {
-        self.device.enter(|| calls(self.handle as sys::CUstream)).map_err(|error| failure(action, error))
+    fn run<R>(self, action: &str, calls: impl FnOnce(&Driver, sys::CUstream) -> Outcome<R>) -> Result<R> {
+        let outcome = self.device.enter(|driver| calls(driver, self.handle as sys::CUstream));
+        outcome.map_err(|error| self.device.driver.failure(action, error))
     }
 
     /// Kernels loop over their tasks, so they may get fewer blocks than this.
@@ -143,21 +197,36 @@ impl Stream {
             return Ok(());
         }
         let function = self.device.function(kernel, size_of::<A>())?;
-        let (grid, block) = ((blocks.min(self.device.max_blocks) as u32, 1, 1), (threads as u32, 1, 1));
-        let mut pointers = [ptr::from_ref(arguments).cast::<c_void>().cast_mut()];
+        let (blocks, threads) = (blocks.min(self.device.max_blocks) as u32, threads as u32);
+        let mut arguments = ptr::from_ref(arguments).cast::<c_void>().cast_mut();
         // SAFETY: passed on. The driver copies the arguments before it returns.
-        self.run("launch a kernel", |stream| unsafe {
-            result::launch_kernel(function, grid, block, 0, stream, &mut pointers)
+        self.run("launch a kernel", |driver, stream| unsafe {
+            checked((driver.cuLaunchKernel)(
+                function,
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                stream,
+                &mut arguments,
+                ptr::null_mut(),
+            ))
         })
     }
 
     pub fn allocate(self, bytes: usize) -> Result<u64> {
+        // A failure here costs only time.
+        self.device.pool_setup.call_once(|| _ = self.device.keep_free_memory());
         // SAFETY: the stream is valid, and the memory is only handed on.
-        let address =
-            self.device.enter(|| unsafe { result::malloc_async(self.handle as sys::CUstream, bytes) });
-        address.map_err(|error| match error.0 {
+        let address = self.device.enter(|driver| unsafe {
+            written(0, |address| (driver.cuMemAllocAsync)(address, bytes, self.handle as sys::CUstream))
+        });
+        address.map_err(|error| match error {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::GpuMemory { bytes },
-            _ => failure("allocate", error),
+            _ => self.device.driver.failure("allocate", error),
         })
     }
 
@@ -165,7 +234,7 @@ impl Stream {
     /// `address` came from [`Self::allocate`], and no later work uses it.
     pub unsafe fn free(self, address: u64) -> Result<()> {
         // SAFETY: passed on.
-        self.run("free memory", |stream| unsafe { result::free_async(address, stream) })
+        self.run("free memory", |driver, stream| checked(unsafe { (driver.cuMemFreeAsync)(address, stream) }))
     }
 
     /// # Safety
@@ -175,17 +244,28 @@ impl Stream {
             return Ok(());
         }
         // SAFETY: passed on.
-        self.run("fill memory", |stream| unsafe { result::memset_d8_async(address, byte, bytes, stream) })
+        self.run("fill memory", |driver, stream| {
+            checked(unsafe { (driver.cuMemsetD8Async)(address, byte, bytes, stream) })
+        })
     }
 
+    /// The driver may read the bytes after it has returned, so the stream drops them, once it is past the copy.
+    ///
     /// # Safety
     /// As many bytes from `address` may be written.
-    pub unsafe fn write<T>(self, address: u64, values: &[T]) -> Result<()> {
-        if values.is_empty() {
+    pub unsafe fn write(self, address: u64, bytes: Vec<u8>) -> Result<()> {
+        unsafe extern "C" fn release(bytes: *mut c_void) {
+            // SAFETY: it is the box below, and this runs once.
+            drop(unsafe { Box::from_raw(bytes.cast::<Vec<u8>>()) });
+        }
+        if bytes.is_empty() {
             return Ok(());
         }
-        // SAFETY: passed on. Rust's memory is pageable, so the driver has read it when it returns.
-        self.run("copy to the GPU", |stream| unsafe { result::memcpy_htod_async(address, values, stream) })
+        // SAFETY: passed on. If the release can't be queued, the bytes are never dropped.
+        self.run("copy to the GPU", |driver, stream| unsafe {
+            checked((driver.cuMemcpyHtoDAsync_v2)(address, bytes.as_ptr().cast(), bytes.len(), stream))?;
+            checked((driver.cuLaunchHostFunc)(stream, Some(release), Box::into_raw(Box::new(bytes)).cast()))
+        })
     }
 
     /// Waits for the stream.
@@ -197,17 +277,24 @@ impl Stream {
             return Ok(());
         }
         // SAFETY: passed on. `values` stays borrowed until the copy is done.
-        self.run("finish its work", |stream| unsafe {
-            result::memcpy_dtoh_async(values, address, stream)?;
-            result::stream::synchronize(stream)
+        self.run("finish its work", |driver, stream| unsafe {
+            checked((driver.cuMemcpyDtoHAsync_v2)(
+                values.as_mut_ptr().cast(),
+                address,
+                size_of_val(values),
+                stream,
+            ))?;
+            checked((driver.cuStreamSynchronize)(stream))
         })
     }
 
     /// Whether work is being recorded for a CUDA graph, rather than run.
     pub fn is_captured(self) -> Result<bool> {
+        const NONE: sys::CUstreamCaptureStatus = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream is valid.
-        let status =
-            self.run("query the stream", |stream| unsafe { result::stream::is_capturing(stream) })?;
-        Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+        self.run("query the stream", |driver, stream| {
+            written(NONE, |status| unsafe { (driver.cuStreamIsCapturing)(stream, status) })
+        })
+        .map(|status| status != NONE)
     }
 }

@@ -107,6 +107,7 @@ impl<'a> Gpu<'a> {
 
     /// Lets the CPU's own checks word what a kernel found wrong with an array.
     pub(crate) fn inspect<R>(&self, view: &DeviceView, check: impl FnOnce(View) -> Result<R>) -> Result<R> {
+        self.refuse_capture("a bad argument is copied to the CPU to word its error")?;
         let (copy, size) = (self.gathered(view)?, view.element.size());
         let mut words = buffer::uninit::<u64>(&[(copy.len() * size).div_ceil(8)])?;
         let (data, strides) = (words.as_mut_ptr().cast::<MaybeUninit<u8>>(), c_strides(&view.shape, size));
@@ -132,7 +133,7 @@ impl<'a> Gpu<'a> {
             });
         }
         // SAFETY: the array has as many bytes.
-        unsafe { self.stream.write(array.address(), &bytes) }?;
+        unsafe { self.stream.write(array.address(), bytes) }?;
         Ok(array)
     }
 
@@ -193,7 +194,7 @@ impl<'a> Gpu<'a> {
         Ok(array)
     }
 
-    fn refuse_capture(&self, reason: impl fmt::Display) -> Result<()> {
+    pub(crate) fn refuse_capture(&self, reason: impl fmt::Display) -> Result<()> {
         if self.stream.is_captured()? {
             return Err(Error::Gpu(format!("{reason}, so a CUDA graph can't capture it")));
         }
@@ -201,8 +202,7 @@ impl<'a> Gpu<'a> {
     }
 
     /// A word that kernels lower when they meet bad values.
-    pub(crate) fn alarm(&self, operation: &str) -> Result<Alarm> {
-        self.refuse_capture(format_args!("{operation} waits to report bad values"))?;
+    pub(crate) fn alarm(&self) -> Result<Alarm> {
         let word = self.scratch(&[1], ElementType::U64)?;
         // SAFETY: these are the word's own bytes.
         unsafe { self.stream.fill(word.address(), u8::MAX, size_of::<u64>()) }?;
@@ -249,8 +249,11 @@ impl Alarm {
         self.1.address()
     }
 
-    /// Waits for the stream, and gives the lowest number that a kernel has left, if any.
+    /// Waits for the stream, and gives the lowest number that a kernel has left, if any. A graph can't wait, and gets none.
     pub fn wait(&self) -> Result<Option<usize>> {
+        if self.0.is_captured()? {
+            return Ok(None);
+        }
         let mut word = [usize::MAX];
         // SAFETY: it is one word.
         unsafe { self.0.read(self.address(), &mut word) }?;

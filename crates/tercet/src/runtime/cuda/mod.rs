@@ -5,6 +5,7 @@ pub mod array;
 pub mod compiler;
 mod driver;
 mod gpu;
+mod libraries;
 pub mod packed;
 pub mod select;
 pub mod sums;

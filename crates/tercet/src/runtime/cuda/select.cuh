@@ -1,4 +1,4 @@
-// The smallest keys of each row, in order. A block sorts the best of one segment into a run, and runs are merged
+// The smallest keys of each row, in order. A block keeps the best of one segment as a run, and runs are merged
 // in pairs. Ties go to the lower index, so the order in which threads arrive changes nothing.
 //
 // A `Source` gives the keys:
@@ -25,8 +25,8 @@ struct Selection {
     i64 rows, run_count, run_len;
     /// This launch takes the columns from `start`, which begins a segment, to `end`.
     i64 start, end, segment_len;
-    /// With more entries than this, all but a run's are dropped.
-    i64 max_kept;
+    /// With more new entries than this, they join the run.
+    i64 max_pending;
 };
 
 template <class Source> struct SelectionOf {
@@ -52,6 +52,30 @@ inline void sort(Keyed* entries, int count) {
     }
 }
 
+/// Merges sorted `entries` into the `kept` of a run, in place, by the whole block. Ends with a barrier.
+inline void merge_into(Keyed* run, int kept, int run_len, const Keyed* entries, int count) {
+    int places[SORTED / THREADS];
+#pragma unroll
+    for (int turn = 0; turn < SORTED / THREADS; turn++) {
+        const int own = threadIdx.x + turn * blockDim.x;
+        places[turn] = own < count ? own + int(partition_point(kept, [&](i64 at) { return run[at] < entries[own]; })) : run_len;
+    }
+    // The run's entries move towards its end, so the last go first.
+    for (int end = kept; end > 0; end -= blockDim.x) {
+        const int own = end - 1 - int(threadIdx.x);
+        const Keyed entry = run[greater(own, 0)];
+        const int place = own + int(partition_point(count, [&](i64 at) { return entries[at] < entry; }));
+        __syncthreads();
+        if (own >= 0 && place > own && place < run_len) run[place] = entry;
+    }
+    __syncthreads();
+#pragma unroll
+    for (int turn = 0; turn < SORTED / THREADS; turn++) {
+        if (places[turn] < run_len) run[places[turn]] = entries[threadIdx.x + turn * blockDim.x];
+    }
+    __syncthreads();
+}
+
 template <class Source>
 __global__ void __launch_bounds__(THREADS) select_runs(const __grid_constant__ SelectionOf<Source> task) {
     __shared__ Keyed entries[SORTED];
@@ -64,6 +88,7 @@ __global__ void __launch_bounds__(THREADS) select_runs(const __grid_constant__ S
         const i64 start = selection.start + split_off(row, segments) * selection.segment_len;
         const i64 end = lesser(start + selection.segment_len, selection.end);
         const Source source(task.source, row);
+        Keyed* run = selection.runs + (row * selection.run_count + quotient(start, selection.segment_len)) * run_len;
         Keyed limit = {NONE, NONE};
         int kept = 0;
         if (threadIdx.x == 0) count = 0;
@@ -75,20 +100,17 @@ __global__ void __launch_bounds__(THREADS) select_runs(const __grid_constant__ S
                 if (!(entry < limit)) return;
                 const int place = atomicAdd(&count, 1);
                 entries[place] = entry;
-                is_due |= place >= selection.max_kept;
+                is_due |= place >= selection.max_pending;
             };
             if (first + 2 * threadIdx.x < end) source.offer(first + 2 * threadIdx.x, end, limit.key, admit);
             if (!__syncthreads_or(is_due)) continue;
             const int found = count;
             sort(entries, found);
-            kept = lesser(found, run_len);
-            if (kept == run_len) limit = entries[run_len - 1];
-            if (threadIdx.x == 0) count = kept;
-            __syncthreads();
+            if (threadIdx.x == 0) count = 0;
+            merge_into(run, kept, run_len, entries, found);
+            kept = lesser(kept + found, run_len);
+            if (kept == run_len) limit = run[run_len - 1];
         }
-        Keyed* run = selection.runs + (row * selection.run_count + quotient(start, selection.segment_len)) * run_len;
-        for (int index = threadIdx.x; index < run_len; index += blockDim.x) {
-            run[index] = index < kept ? entries[index] : Keyed{NONE, NONE};
-        }
+        for (int index = kept + threadIdx.x; index < run_len; index += blockDim.x) run[index] = {NONE, NONE};
     }
 }

@@ -15,25 +15,28 @@ sources! {
 
 /// The entries that a block can sort.
 const SORTED: usize = 4 * THREADS;
+/// The longest run that a block keeps while it goes through a segment.
+const MAX_KEPT: usize = 8 * SORTED;
 
 #[derive(Clone, Copy)]
 pub struct Plan {
     columns: usize,
     k: usize,
     pub segment_len: usize,
-    max_kept: usize,
+    max_pending: usize,
 }
 
 impl Plan {
     /// `k` is from 1 to `columns`.
     pub fn new(gpu: &Gpu, rows: usize, columns: usize, k: usize) -> Self {
-        if k > SORTED / 4 {
-            return Self { columns, k, segment_len: SORTED, max_kept: SORTED };
+        // Where much of a row is wanted, sorting it all costs no more, and gives every block work.
+        if k > MAX_KEPT || k > SORTED / 4 && 8 * k > columns {
+            return Self { columns, k, segment_len: SORTED, max_pending: SORTED };
         }
         // The longer a segment, the fewer of its keys pass the limit.
         let share = rows.saturating_mul(columns) / (16 * gpu.multiprocessors());
-        let segment_len = share.clamp(2 * SORTED, 1 << 16).next_power_of_two();
-        Self { columns, k, segment_len, max_kept: (2 * k).max(32) }
+        let segment_len = share.clamp(2 * SORTED, 1 << 16).max(8 * k).next_power_of_two();
+        Self { columns, k, segment_len, max_pending: k.clamp(32, SORTED / 2) }
     }
 
     /// The number and length of a row's runs, at first and after each merge.
@@ -89,14 +92,14 @@ impl<'g> Selection<'g> {
             run_len: usize,
             columns: [usize; 2],
             segment_len: usize,
-            max_kept: usize,
+            max_pending: usize,
             source: A,
         }
-        let Plan { segment_len, max_kept, .. } = self.plan;
+        let Plan { segment_len, max_pending, .. } = self.plan;
         let (run_count, run_len) = self.plan.stages().next().expect("a first stage");
         let (blocks, threads) = (rows * columns.len().div_ceil(segment_len), columns.len().div_ceil(2));
         let (runs, columns) = (self.runs.address(), [columns.start, columns.end]);
-        let task = SelectionOf { runs, rows, run_count, run_len, columns, segment_len, max_kept, source };
+        let task = SelectionOf { runs, rows, run_count, run_len, columns, segment_len, max_pending, source };
         // SAFETY: passed on.
         unsafe { self.gpu.launch_blocks(kernel, blocks, threads.min(THREADS).next_multiple_of(WARP), &task) }
     }

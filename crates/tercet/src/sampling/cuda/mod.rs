@@ -6,4 +6,4 @@ mod logits;
 mod multinomial;
 mod options;
 
-pub use self::options::DeviceOptions;
+pub use self::{logits::DeviceTokens, options::DeviceOptions};

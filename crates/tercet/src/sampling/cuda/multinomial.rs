@@ -25,7 +25,8 @@ sources! {
 const CATEGORIES_PER_DRAW: usize = 32;
 
 impl Gpu<'_> {
-    /// See [`Multinomial::draw`]. `index` is `I32` or `I64`. It waits for the GPU, to report bad values.
+    /// See [`Multinomial::draw`]. `index` is `I32` or `I64`. It waits for the GPU, to report bad values. In a CUDA
+    /// graph it can't, and a bad row draws -1.
     pub fn multinomial<'v>(
         &self,
         options: &Multinomial,
@@ -41,7 +42,8 @@ impl Gpu<'_> {
         if index == ElementType::I32 {
             require_room::<i32>("input", categories)?;
         }
-        let (alarm, mut settings) = (self.alarm("multinomial")?, Settings::new(self));
+        on_device.refuse_frozen_seed(self, options.seed.is_some())?;
+        let (alarm, mut settings) = (self.alarm()?, Settings::new(self));
         let stream = [
             settings.pack("seed", seed_or_fresh(options.seed)?.into(), &on_device.seed, &[])?,
             settings.pack("step", options.step.into(), &on_device.step, &[])?,
@@ -87,6 +89,7 @@ impl Gpu<'_> {
             ends: u64,
             scales: u64,
             table: u64,
+            is_rescaling: u64,
             out: Matrix,
         }
         let (rows, categories, count) = (out.rows, draws.rows.first.len, out.first_row.len);
@@ -96,14 +99,16 @@ impl Gpu<'_> {
         let has_table = count >= (categories / CATEGORIES_PER_DRAW).max(BLOCK);
         let table = has_table.then(|| self.scratch(&[rows, categories], ElementType::F64)).transpose()?;
         let table_address = table.as_ref().map_or(0, DeviceArray::address);
-        let task = Inversion { draws, blocks, ends, scales, table: table_address, out };
-        let real = real_name(is_single);
-        for (name, threads) in [
-            (format!("block_masses<{real}>"), 4 * rows * blocks),
-            ("block_ends".into(), WARP * rows),
-            (format!("fill_table<{real}>"), if has_table { rows * blocks } else { 0 }),
-            (format!("invert<{real}>"), rows * count),
+        let (real, rescaled_rows) = (real_name(is_single), if is_single { 0 } else { rows });
+        for (name, threads, is_rescaling) in [
+            (format!("block_masses<{real}>"), 4 * rows * blocks, 0),
+            ("block_ends".into(), WARP * rows, 0),
+            (format!("block_masses<{real}>"), 4 * rescaled_rows * blocks, 1),
+            ("block_ends".into(), WARP * rescaled_rows, 1),
+            (format!("fill_table<{real}>"), if has_table { rows * blocks } else { 0 }, 0),
+            (format!("invert<{real}>"), rows * count, 0),
         ] {
+            let task = Inversion { draws, blocks, ends, scales, table: table_address, is_rescaling, out };
             // SAFETY: the caller's room, and scratch space made for these rows.
             unsafe { self.launch(WITH_REPLACEMENT.kernel(&name), threads, &task) }?;
         }

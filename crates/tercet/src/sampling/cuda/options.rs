@@ -13,7 +13,7 @@ use crate::{Element, Error, Result, View};
 /// Options of a draw that are on the GPU already. Each takes the place of the builder's own.
 ///
 /// An array has no dimensions, or for [`Gpu::sample_logits`], some that broadcast to the leading ones of the logits. The first
-/// four go only with that function. A negative `top_k` is off.
+/// four go only with the functions of logits. A negative `top_k` is off.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the builders' methods describe them")]
@@ -38,6 +38,14 @@ pub struct Setting {
 impl Setting {
     pub fn is_per_row(self) -> bool {
         self.values.len > 0
+    }
+
+    pub fn may_differ_from(self, value: impl Value) -> bool {
+        self.values.data != 0 || self.bits != value.bits()
+    }
+
+    pub fn must_differ_from(self, value: impl Value) -> bool {
+        self.values.data == 0 && self.bits != value.bits()
     }
 }
 
@@ -172,15 +180,30 @@ impl DeviceOptions<'_> {
         }
     }
 
-    pub(super) fn check_filters(&self, gpu: &Gpu, rows: usize) -> Result<()> {
-        let fetch = |option| Fetched::from(gpu, option);
+    /// A graph would repeat a fresh seed from the host on every replay.
+    pub(super) fn refuse_frozen_seed(&self, gpu: &Gpu, has_host_seed: bool) -> Result<()> {
+        if has_host_seed || self.seed.is_some() {
+            Ok(())
+        } else {
+            gpu.refuse_capture("a fresh seed is drawn on the CPU")
+        }
+    }
+
+    pub(super) fn check_filters(&self, gpu: &Gpu, rows: &[usize]) -> Result<()> {
+        let fetch = |option: &Option<DeviceView>| {
+            let mut option = option.clone();
+            if let Some(view) = option.as_mut().filter(|view| view.ndim() > 0) {
+                view.layout = view.broadcast_to("an option", rows)?;
+            }
+            Fetched::from(gpu, &option)
+        };
         let (temperature, top_p, min_p) =
             (fetch(&self.temperature)?, fetch(&self.top_p)?, fetch(&self.min_p)?);
-        let mut options = SampleLogits::new().seed(0);
+        let mut options = SampleLogits::new();
         options.temperature = temperature.as_ref().map_or(options.temperature, Fetched::per_row);
         options.top_p = top_p.as_ref().map_or(options.top_p, Fetched::per_row);
         options.min_p = min_p.as_ref().map_or(options.min_p, Fetched::per_row);
-        options.checked_seed(rows).map(drop)
+        options.check_filters(rows.iter().product())
     }
 
     /// Refuses a negative `seed`, `step` or `first_row`.

@@ -38,17 +38,19 @@ struct Draws {
     u64* refused;
 
     void refuse(i64 row) const { atomicMin(refused, u64(row)); }
+    bool has_stream(i64 row) const { return !(seed.is_negative(row) || step.is_negative(row) || first_row.is_negative(0)); }
 };
+
+constexpr u64 FURTHER_TOKENS = 3;
 
 /// One row's numbers.
 struct Stream {
     u64 key, row;
 
-    Stream(const Draws& draws, i64 index) {
-        if (draws.seed.is_negative(index) || draws.step.is_negative(index) || draws.first_row.is_negative(0)) {
-            draws.refuse(index);
-        }
-        const Words words = philox(draws.seed.whole(index), draws.step.whole(index), draws.purpose);
+    Stream(const Draws& draws, i64 index) : Stream(draws, index, draws.purpose) {}
+
+    Stream(const Draws& draws, i64 index, u64 purpose) {
+        const Words words = philox(draws.seed.whole(index), draws.step.whole(index), purpose);
         key = words.first;
         row = (draws.has_own_seeds ? 0 : draws.first_row.whole(0) + u64(index)) ^ words.second;
     }

@@ -1,4 +1,4 @@
-// A row of logits, read by a whole block: its tokens' order and masses, as `docs/draws.md` defines them.
+// A row of logits, read by one block or several: its tokens' order and masses, as `docs/draws.md` defines them.
 #pragma once
 #include "sampling/cuda/random.cuh"
 
@@ -18,8 +18,8 @@ template <class T> struct Ranked {
     }
 };
 
-/// `2^(40 + diff * rate)`, rounded to an integer by operations that round alike everywhere.
-inline u64 mass_of(float diff, float rate) {
+/// `2^(40 + diff * rate)`, by operations that round alike everywhere.
+inline float mass_of(float diff, float rate) {
     constexpr float ROUNDER = 3 << 22;
     const float power = fmax(diff * rate, -64.0f), shifted = power + ROUNDER, fraction = power - (shifted - ROUNDER);
     float value = from_bits(0x392209c5u);
@@ -30,18 +30,32 @@ inline u64 mass_of(float diff, float rate) {
     value = value * fraction + from_bits(0x3f317218u);
     value = value * fraction + 1.0f;
     // The low bits of `shifted` are the whole part.
-    return __float2ull_rn(from_bits(bits_of(value) + (bits_of(shifted) << 23) + (40u << 23)));
+    return from_bits(bits_of(value) + (bits_of(shifted) << 23) + (40u << 23));
 }
+
+inline float rate_of(double temperature) {
+    return fmin(fmax(float(0x1.71547652b82fep0 / temperature), Limits<float>::MIN_NORMAL), Limits<float>::MAX);
+}
+
+template <class T> struct Masses {
+    T largest;
+    float rate;
+
+    float unrounded(T logit) const { return mass_of(float(logit - largest), rate); }
+    u64 whole(T logit) const { return __float2ull_rn(unrounded(logit)); }
+};
 
 template <class T> struct Tokens {
     Line logits;
     /// A warp takes a chunk at a time.
     i64 chunk_len;
     int chunks;
+    /// This block's place among those that share the row.
+    int split, splits;
     /// Passes alternate, since the caches hold the end of the last one.
     bool goes_back = true;
 
-    explicit Tokens(Line logits) : logits(logits) {
+    explicit Tokens(Line logits, int split = 0, int splits = 1) : logits(logits), split(split), splits(splits) {
         chunk_len = greater<i64>(ceil_div<i64>(logits.len, STRIDE * MAX_CHUNKS), 1) * STRIDE;
         chunks = int(quotient(logits.len + chunk_len - 1, chunk_len));
     }
@@ -50,7 +64,8 @@ template <class T> struct Tokens {
     /// `end_chunk(chunk)` in the whole warp. A thread has the same tokens in every pass.
     template <class Visit, class EndChunk> __forceinline__ void pass(Visit visit, EndChunk end_chunk) {
         goes_back = !goes_back;
-        const int warps = blockDim.x / WARP, warp = threadIdx.x / WARP, turns = (chunks - warp + warps - 1) / warps;
+        const int warps = splits * (blockDim.x / WARP), warp = (split * blockDim.x + threadIdx.x) / WARP;
+        const int turns = (chunks - warp + warps - 1) / warps;
         for (int turn = 0; turn < turns; turn++) {
             const int chunk = warp + warps * (goes_back ? turns - 1 - turn : turn);
             const i64 end = lesser((chunk + 1) * chunk_len, logits.len);

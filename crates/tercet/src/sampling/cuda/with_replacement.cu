@@ -14,6 +14,8 @@ struct Inversion {
     double* scales;
     /// Null, or for each category of each row the sum that a target is compared with.
     double* table;
+    /// Whether the sums are being taken again, for the rows whose scale isn't 1.
+    i64 is_rescaling;
     /// A row of draws for each row.
     Matrix out;
 };
@@ -47,8 +49,11 @@ template <class T> __global__ void __launch_bounds__(THREADS) block_masses(const
         const i64 index = first + lane() / 4;
         i64 row = lesser(index, blocks - 1);
         const i64 block = split_off(row, task.blocks);
-        const double mass = block_mass<T>(task.draws.rows.row(row), block, 1);
-        if (index < blocks && lane() % 4 == 0) task.ends[index] = mass;
+        const double scale = task.is_rescaling ? task.scales[row] : 1;
+        const bool is_due = index < blocks && !(task.is_rescaling && scale == 1);
+        if (!__any_sync(ALL_LANES, is_due)) continue;
+        const double mass = block_mass<T>(task.draws.rows.row(row), block, scale);
+        if (is_due && lane() % 4 == 0) task.ends[index] = mass;
     }
 }
 
@@ -72,22 +77,11 @@ inline double accumulate(double* masses, i64 len) {
 /// A warp takes each row.
 __global__ void __launch_bounds__(THREADS) block_ends(const __grid_constant__ Inversion task) {
     for (i64 row = grid_thread() / WARP; row < task.draws.rows.count; row += grid_threads() / WARP) {
-        double* ends = task.ends + row * task.blocks;
-        const double total = accumulate(ends, task.blocks);
-        double scale = 1;
-        if (!(total > 0)) {
-            task.draws.refuse(row);
-        } else if (total < SMALL_TOTAL || !is_finite(total)) {
-            scale = total < SMALL_TOTAL ? 1 / SMALL_TOTAL : SMALL_TOTAL;
-            __syncwarp();
-            for (i64 block = lane() / 4; block - lane() / 4 < task.blocks; block += 8) {
-                const double mass = block_mass<double>(task.draws.rows.row(row), block, scale);
-                if (block < task.blocks && lane() % 4 == 0) ends[block] = mass;
-            }
-            __syncwarp();
-            accumulate(ends, task.blocks);
-        }
-        if (lane() == 0) task.scales[row] = scale;
+        if (task.is_rescaling && task.scales[row] == 1) continue;
+        const double total = accumulate(task.ends + row * task.blocks, task.blocks);
+        if (task.is_rescaling || lane() > 0) continue;
+        if (!(total > 0 && task.draws.has_stream(row))) task.draws.refuse(row);
+        task.scales[row] = total > 0 && total < SMALL_TOTAL ? 1 / SMALL_TOTAL : total > Limits<double>::MAX ? SMALL_TOTAL : 1;
     }
 }
 
@@ -145,6 +139,7 @@ template <class T> __global__ void __launch_bounds__(THREADS) invert(const __gri
                 return sum > target;
             });
         }
-        store(task.out.row(row).at(draw), task.out.first_row.type, drawn);
+        const bool is_valid = ends[task.blocks - 1] > 0 && task.draws.has_stream(row);
+        store(task.out.row(row).at(draw), task.out.first_row.type, is_valid ? drawn : -1);
     }
 }

@@ -8,6 +8,9 @@ constexpr u64 EXPONENT = 0x7ffull << 52, FRACTION = (1ull << 52) - 1;
 /// What a key's exponent field has above a double's.
 constexpr u64 EXTRA_BIAS = 1024;
 
+/// No weight has so small a key, so a bad one comes first in its row.
+constexpr u64 BAD_KEY = 0;
+
 inline double mantissa_of(double value) { return from_bits((bits_of(value) & FRACTION) | bits_of(1.0)); }
 
 /// `-ln(uniform + 2^-53)`, by operations that round alike everywhere.
@@ -52,7 +55,7 @@ struct Keys {
 #pragma unroll
         for (int place = 0; place < 2; place++) {
             const double weight = pair[place], number = uniform(place ? bits.second : bits.first);
-            if (!is_weight(weight)) draws.refuse(row);
+            if (!is_weight(weight) || (first == 0 && !draws.has_stream(row))) offer(BAD_KEY, first + place);
             else if (weight > 0 && (1 - 0x1p-53) - number <= weight * rate) offer(exponential_key(number, weight), first + place);
         }
     }
@@ -67,8 +70,9 @@ struct Selected {
 
 __global__ void __launch_bounds__(THREADS) unpack_draws(const __grid_constant__ Selected task) {
     for (i64 index = grid_thread(); index < task.out.len; index += grid_threads()) {
-        const u64 category = task.best[index].index;
-        if (category == NONE) atomicMin(task.refused, u64(task.first_row + index / task.count));
-        store(task.out.at(index), task.out.type, i64(category));
+        const i64 row = quotient(index, task.count);
+        const bool is_valid = task.best[row * task.count].key != BAD_KEY && task.best[(row + 1) * task.count - 1].index != NONE;
+        if (!is_valid && index == row * task.count) atomicMin(task.refused, u64(task.first_row + row));
+        store(task.out.at(index), task.out.type, is_valid ? i64(task.best[index].index) : -1);
     }
 }

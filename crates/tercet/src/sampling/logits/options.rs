@@ -40,7 +40,7 @@ pub struct SampleLogits<'a> {
     pub(crate) top_k: PerRow<'a, usize>,
     pub(crate) top_p: PerRow<'a, f64>,
     pub(crate) min_p: PerRow<'a, f64>,
-    seed: Option<PerRow<'a, u64>>,
+    pub(crate) seed: Option<PerRow<'a, u64>>,
     pub(crate) step: PerRow<'a, u64>,
     pub(crate) first_row: u64,
     pub(crate) num_samples: Option<usize>,
