@@ -9,9 +9,11 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
+from multiprocessing import get_context
 
 import torch
 from torch import Tensor
@@ -155,40 +157,51 @@ RACES: dict[str, tuple[Callable[[], Race], str]] = {
 }
 
 
+@cache
 def bytes_per_millisecond() -> float:
     source, copy = normal(2, 1 << 28)
     return 2 * source.nbytes / milliseconds(partial(copy.copy_, source))[0]
 
 
-def measured(race: Race, bandwidth: float) -> list[str]:
+def machine() -> str:
+    return (
+        f"{tercet.info()}, PyTorch {torch.__version__}, a copy moves {bytes_per_millisecond() / 1e6:.0f} GB/s"
+    )
+
+
+def measured(name: str) -> list[str]:
+    torch.manual_seed(0)
+    torch.cuda.empty_cache()
+    race, peers = RACES[name][0](), {}
     ours, whole = milliseconds(race.calls.pop("tercet"))
-    peers = {peer: milliseconds(call)[0] for peer, call in race.calls.items()}
-    times = [f"{each:.3g}" if each else "" for each in (ours, whole, peers["PyTorch"], peers.get("CuPy"))]
-    share = f"{race.traffic / ours / bandwidth:.0%}" if race.traffic else ""
-    return [*times, f"{min(peers.values()) / ours:.1f}×", share]
+    for peer, call in race.calls.items():
+        try:
+            peers[peer] = milliseconds(call)[0]
+        except Exception:
+            traceback.print_exc()
+    times = [f"{each:.3g}" if each else "" for each in (ours, whole, peers.get("PyTorch"), peers.get("CuPy"))]
+    share = f"{race.traffic / ours / bytes_per_millisecond():.0%}" if race.traffic else ""
+    return [*times, f"{min(peers.values()) / ours:.1f}×" if peers else "", share]
 
 
 def main(words: list[str]) -> None:
-    torch.manual_seed(0)
-    bandwidth = bytes_per_millisecond()
-    print(f"{tercet.info()}, PyTorch {torch.__version__}, a copy moves {bandwidth / 1e6:.0f} GB/s\n")
-    print(
-        "| Work | tercet, ms | Whole call | PyTorch | CuPy | Ratio | Of bandwidth | Target |\n"
-        + "|---" * 8
-        + "|"
-    )
-    failures = 0
-    for name, (build, target) in RACES.items():
+    new_process = partial(ProcessPoolExecutor, 1, get_context("spawn"))
+    process, has_failed = new_process(), False
+    print(process.submit(machine).result(), end="\n\n")
+    print("| Work | tercet, ms | Whole call | PyTorch | CuPy | Ratio | Of bandwidth | Target |")
+    print("|---" * 8 + "|")
+    for name, (_, target) in RACES.items():
         if words and not any(word in name for word in words):
             continue
         try:
-            cells = measured(build(), bandwidth)
+            cells = process.submit(measured, name).result()
         except Exception:
             traceback.print_exc()
-            cells, failures = ["failed", *[""] * 5], failures + 1
+            # A fault in a kernel ruins the process's context for good.
+            process.shutdown()
+            cells, process, has_failed = ["failed", *[""] * 5], new_process(), True
         print("|", " | ".join([name, *cells, target]), "|", flush=True)
-        torch.cuda.empty_cache()
-    sys.exit(failures > 0)
+    sys.exit(has_failed)
 
 
 if __name__ == "__main__":

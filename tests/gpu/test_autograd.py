@@ -126,3 +126,13 @@ def test_the_compilers_graphs_keep_the_trapezoidal_rule(sides):
         assert_as_on_the_cpu(
             lambda y: [compiled(y) if y.is_cuda else tercet.trapezoid(y, dx=0.5)], scale * sides[0]
         )
+    assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == 0
+
+
+def test_a_compiled_fresh_seed_is_not_frozen_in_a_graph(sides):
+    draw, weights = torch.compile(tercet.multinomial, fullgraph=True, backend="aot_eager"), sides[0].to(GPU)
+    draw(weights, 4)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        weights * 2
+        with pytest.raises(RuntimeError, match="a CUDA graph would repeat this draw"):
+            draw(weights, 4)

@@ -102,6 +102,15 @@ class TestCapturedDraws:
         assert np.array_equal(gpu.get(found), first) == (gpu.name == "cupy")
 
 
+def test_a_fresh_seed_in_a_list_is_not_frozen(gpu):
+    logits = gpu.put(np.ones((2, 9)))
+    tercet.sample_logits(logits)
+    with gpu.captured():
+        tercet.sample_logits(logits, seed=1)
+        with pytest.raises(RuntimeError, match="a CUDA graph would repeat this draw"):
+            tercet.sample_logits(logits, seed=[None, 3])
+
+
 def test_a_captured_call_marks_what_it_would_refuse(gpu):
     weights, temperature = (
         gpu.put(np.array([[1.0, 1, 0], [0, 0, 0], [1, 0, 0]])),

@@ -56,12 +56,17 @@ class WithGpu(Library):
         gpu = next((gpu for gpu in gpus if gpu is not None), None)
         return gpu if gpu is not None and self.is_capturing(gpu) else None
 
-    def seed(self, seed: Any, operands: Sequence[Any], rows: tuple[int, ...] = ()) -> Any:
-        if is_fresh(seed) and self.capturing_gpu(operands) is not None:
+    def refuse_freezing(self, operands: Sequence[Any] = ()) -> None:
+        if self.capturing_gpu(operands) is not None:
             raise RuntimeError(
                 "a CUDA graph would repeat this draw, since its seed comes from the CPU; "
                 "pass seed or step as an array on the GPU, and change it between replays"
             )
+        super().refuse_freezing()
+
+    def seed(self, seed: Any, operands: Sequence[Any], rows: tuple[int, ...] = ()) -> Any:
+        if is_fresh(seed):
+            self.refuse_freezing(operands)
         return super().seed(seed, operands, rows)
 
     def run_elsewhere(
@@ -70,6 +75,10 @@ class WithGpu(Library):
         gpu = self._common_gpu((*operands, out), refusal)
         if operator.results is None:
             raise ValueError(f"{operator.name} has no GPU kernel; move the data to the CPU")
+        seed: Any = dict(zip(operator.operands, operands, strict=True)).get("seed")
+        # A compiled program draws its fresh seed on the CPU, and in this type.
+        if self.owns(seed) and self.gpu_of(seed) is None and self.type_name(seed.dtype) == "uint64":
+            self.refuse_freezing(operands)
         _load_nvrtc(self)
         arrays = [
             self._on_device(value, argument) if value is not None and self.owns(value) else value

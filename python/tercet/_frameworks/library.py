@@ -85,7 +85,7 @@ class Library(ABC):
         """Whether the caller's Python runs only this once, to be recorded as a program."""
         return False
 
-    def refuse_freezing(self) -> None:
+    def refuse_freezing(self, operands: Sequence[Any] = ()) -> None:
         if self.is_tracing():
             raise frozen_seed()
 

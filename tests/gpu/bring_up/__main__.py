@@ -66,27 +66,27 @@ class Stay:
         outcome = {0: "done", None: "out of time"}.get(status, "FAILED")
         self.report(f"{name}: {outcome}; see {name}.log", outcome == "FAILED")
 
-    def test(self, name, share, patterns=(), wrapper=(), passed=""):
-        """Those in the journal `passed` aren't run again."""
+    def test(self, name, share, patterns=(), wrapper=(), earlier=""):
+        """Gives a journal of those that ended. Those in `earlier`, another such, aren't run again."""
         journal, deadline, statuses = self.out / f"{name}.txt", self.deadline(share), []
-        journal.write_text(passed)
+        journal.write_text(earlier)
         command = [*wrapper, sys.executable, HERE / "runner.py", self.tests, journal, *patterns]
         while True:
             before = journal.read_text().count("started ")
             statuses.append(self.run(name, command, deadline))
             if statuses[-1] in (0, None) or journal.read_text().count("started ") == before:
                 break
-        lines = [line.split(" ", 1) for line in journal.read_text().removeprefix(passed).splitlines()]
-        if statuses[-1] is None and lines and lines[-1][0] == "started":
-            lines.pop()
+        lines = [line.split(" ", 1) for line in journal.read_text().removeprefix(earlier).splitlines()]
         outcomes = {test: "CRASHED" if outcome == "started" else outcome for outcome, test in lines}
+        if statuses[-1] is None and lines and lines[-1][0] == "started":
+            outcomes[lines[-1][1]] = "cut off"
         counts = [f"{count} {outcome}" for outcome, count in Counter(outcomes.values()).items()]
         counts += ["out of time"] * (statuses[-1] is None) + ["ended with an error"] * any(statuses)
         self.report(f"{name}: {', '.join(counts) or 'none found'}; see {name}.log", any(statuses))
         for test, outcome in outcomes.items():
-            if outcome.isupper():
-                self.report(f"    {outcome} {test}", True)
-        return journal.read_text()
+            if outcome not in ("passed", "skipped"):
+                self.report(f"    {outcome} {test}", outcome.isupper())
+        return "".join(f"{outcome} {test}\n" for test, outcome in outcomes.items() if outcome != "cut off")
 
     def report_kernels(self):
         names = [
@@ -119,14 +119,19 @@ def main():
         sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
         stay.report(f"saving to {stay.out}")
         stay.script("machine", 0.15, "-c", MACHINE)
-        passed = stay.test("smoke", 0.5, SMOKE)
+        smoked = stay.test("smoke", 0.5, SMOKE)
         stay.report_kernels()
         stay.script("races", 0.4, ROOT / "benchmarks" / "gpu.py")
-        stay.test("tests", 0.65 if sanitizer else 1, passed=passed)
-        # With PyTorch's cache, an overrun would land in memory that the process owns.
+        stay.test("tests", 0.65 if sanitizer else 1, earlier=smoked)
+        # With PyTorch's cache, an overrun would land in memory that the process owns. Graphs need it.
         stay.environment["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
         for tool, share in [("memcheck", 0.5), ("racecheck", 1)] if sanitizer else []:
-            stay.test(tool, share, SMOKE, [sanitizer, "--tool", tool, "--error-exitcode", "1"])
+            stay.test(
+                tool,
+                share,
+                [line for line in SMOKE if "Captured" not in line],
+                [sanitizer, "--tool", tool, "--error-exitcode", "1"],
+            )
         if not sanitizer:
             stay.report("compute-sanitizer: not found")
     sys.exit(stay.has_failed)

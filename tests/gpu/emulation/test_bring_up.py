@@ -64,4 +64,7 @@ def test_it_goes_on_past_every_failure(tmp_path):
 
 def test_it_keeps_to_its_budget(tmp_path):
     done = bring_up(tmp_path, "import time\ndef test_hang():\n    time.sleep(1000)", 0.05)
-    assert "tests: out of time" in done.stdout
+    assert "out of time; see tests.log" in done.stdout
+    assert ("cut off test_it.test_hang()" in done.stdout) == (
+        "started" in (tmp_path / "out" / "tests.txt").read_text()
+    )
