@@ -1,6 +1,7 @@
-"""The three operators on scikit-learn's handwritten digits (Alpaydin and Kaynak, UCI, CC BY 4.0)."""
+"""Search, sampling and integration on handwritten digits (Alpaydin and Kaynak, UCI, CC BY 4.0)."""
 
 import sys
+import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
@@ -11,12 +12,18 @@ from numpy.typing import NDArray
 from scipy.spatial import distance
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_curve
+from sklearn.neighbors import NearestNeighbors
 
 import tercet
 
 
+def milliseconds(call: Callable[[], object]) -> float:
+    time.sleep(0.15)  # the last contender's threads may still be spinning
+    return min(timeit.repeat(call, number=1, repeat=20)) * 1e3
+
+
 def race(ours: Callable[[], object], peer: str, theirs: Callable[[], object]) -> None:
-    own, other = (min(timeit.repeat(call, number=1, repeat=20)) * 1e3 for call in (ours, theirs))
+    own, other = milliseconds(ours), milliseconds(theirs)
     print(f"  tercet {own:.3g} ms, {peer} {other:.3g} ms: {other / own:.1f}x")
 
 
@@ -35,9 +42,19 @@ def main(plot: Path) -> None:
     known, unknown = images[:1000], images[1000:]
     known_labels, unknown_labels = labels[:1000], labels[1000:]
 
+    index = tercet.Index(known[:500])
+    index.add(known[500:])
+    closest = index.nearest(unknown).indices[:, 0]
+    accuracy = (known_labels[closest] == unknown_labels).mean()
+    print(f"Index: the nearest known digit is right for {accuracy:.1%} of {len(unknown)} others")
+    rivals = index.nearest(unknown[unknown_labels == 8], y_mask=known_labels != 8).indices
+    rival = np.bincount(known_labels[rivals.ravel()]).argmax()
+    print(f"  with the eights masked, an eight looks most like a {rival}")
+    peer = NearestNeighbors(n_neighbors=1).fit(known)
+    race(lambda: index.nearest(unknown), "scikit-learn", lambda: peer.kneighbors(unknown))
+
     distances = tercet.cdist(unknown, known)
-    accuracy = (known_labels[distances.argmin(axis=1)] == unknown_labels).mean()
-    print(f"cdist: the nearest known digit is right for {accuracy:.1%} of {len(unknown)} others")
+    print(f"cdist: {distances.size:,} distances, of which the least is {distances.min():.2f}")
     race(lambda: tercet.cdist(unknown, known), "SciPy", lambda: distance.cdist(unknown, known))
 
     centres = seed_k_means(images, 10)

@@ -14,7 +14,8 @@ pub use distance::{ComputeMode, Distances, Gradients, Index, IndexSearch, Metric
 pub use distance::{Formula, Parameter, Properties};
 pub use error::{Error, Result};
 pub use integrate::{Area, Groups, Integral, Interpolation, Missing, Variable};
-pub use runtime::array::{view::View, view_mut::ViewMut};
+pub use ndarray;
+pub use runtime::array::{fixed::FixedDimensions, view::View, view_mut::ViewMut};
 pub use runtime::element::{Element, ElementType, Float};
 pub use runtime::exec::settings::{Info, info, num_threads, set_num_threads};
 pub use runtime::exec::watch::{CancelToken, Watch};

@@ -163,8 +163,8 @@ impl<'a> Distances<'a> {
     /// assert_eq!(found.indices, array![[1, usize::MAX]].into_dyn());
     /// # Ok::<(), tercet::Error>(())
     /// ```
-    pub fn radius(mut self, radius: f64) -> Self {
-        self.search.radius = Some(radius);
+    pub fn radius(mut self, radius: impl Into<f64>) -> Self {
+        self.search.radius = Some(radius.into());
         self
     }
 

@@ -100,13 +100,13 @@ impl<'a> Integral<'a> {
     /// assert_eq!(log.max_gap(0.5).empty(-1.0).trapezoid::<f64>()?[[]], -1.0);
     /// # Ok::<(), tercet::Error>(())
     /// ```
-    pub fn max_gap(self, max_gap: f64) -> Self {
-        Self { options: Options { max_gap, ..self.options }, ..self }
+    pub fn max_gap(self, max_gap: impl Into<f64>) -> Self {
+        Self { options: Options { max_gap: max_gap.into(), ..self.options }, ..self }
     }
 
     /// The result where no panel counts, or for a bin no width of one, so that no data needn't look like 0.
-    pub fn empty(mut self, empty: f64) -> Self {
-        self.options.empty[0].re = empty;
+    pub fn empty(mut self, empty: impl Into<f64>) -> Self {
+        self.options.empty[0].re = empty.into();
         self
     }
 

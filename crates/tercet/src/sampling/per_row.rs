@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use crate::{Error, Result};
 
-/// An option's value: one for all rows, or a slice with one for each, in C order.
+/// An option's value: one for all rows, or a slice with one for each, in C order. A real one may be `f32`.
 ///
 /// ```
 /// # use {ndarray::array, tercet::*};
@@ -19,6 +19,8 @@ pub struct PerRow<'a, T>(pub(crate) Values<'a, T>);
 pub enum Values<'a, T> {
     All(T),
     Each(&'a [T]),
+    /// With the function that widens them.
+    Singles(&'a [f32], fn(f32) -> T),
 }
 
 macro_rules! per_row {
@@ -50,12 +52,37 @@ impl<'a, T> From<&'a Vec<T>> for PerRow<'a, T> {
     }
 }
 
+impl From<f32> for PerRow<'_, f64> {
+    fn from(value: f32) -> Self {
+        f64::from(value).into()
+    }
+}
+
+impl<'a> From<&'a [f32]> for PerRow<'a, f64> {
+    fn from(values: &'a [f32]) -> Self {
+        Self(Values::Singles(values, f64::from))
+    }
+}
+
+impl<'a, const N: usize> From<&'a [f32; N]> for PerRow<'a, f64> {
+    fn from(values: &'a [f32; N]) -> Self {
+        values.as_slice().into()
+    }
+}
+
+impl<'a> From<&'a Vec<f32>> for PerRow<'a, f64> {
+    fn from(values: &'a Vec<f32>) -> Self {
+        values.as_slice().into()
+    }
+}
+
 impl<T: Copy + Debug> PerRow<'_, T> {
     #[inline]
     pub(crate) fn get(&self, row: usize) -> T {
         match self.0 {
             Values::All(value) => value,
             Values::Each(values) => values[row],
+            Values::Singles(values, widen) => widen(values[row]),
         }
     }
 
@@ -66,16 +93,19 @@ impl<T: Copy + Debug> PerRow<'_, T> {
         expected: &str,
         is_valid: impl Fn(&T) -> bool,
     ) -> Result<()> {
-        let problem = match self.0 {
-            Values::All(value) => Some(value)
-                .filter(|value| !is_valid(value))
-                .map(|value| format!("must be {expected}, not {value:?}")),
-            Values::Each(values) if values.len() != rows => {
-                Some(format!("must have one value for each of {rows} rows, not {}", values.len()))
+        let len = match self.0 {
+            Values::All(value) if is_valid(&value) => return Ok(()),
+            Values::All(value) => {
+                return Err(Error::value(argument, format!("must be {expected}, not {value:?}")));
             }
-            Values::Each(values) => (0..rows)
-                .find(|&row| !is_valid(&values[row]))
-                .map(|row| format!("must be {expected}, not {:?} in row {row}", values[row])),
+            Values::Each(values) => values.len(),
+            Values::Singles(values, _) => values.len(),
+        };
+        let problem = if len != rows {
+            Some(format!("must have one value for each of {rows} rows, not {len}"))
+        } else {
+            let row = (0..rows).find(|&row| !is_valid(&self.get(row)));
+            row.map(|row| format!("must be {expected}, not {:?} in row {row}", self.get(row)))
         };
         problem.map_or(Ok(()), |problem| Err(Error::value(argument, problem)))
     }

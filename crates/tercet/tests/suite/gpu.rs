@@ -42,7 +42,7 @@ fn each_family_gives_the_cpus_results() -> Result<()> {
         Logprobs::Raw,
         ElementType::F32,
     )?;
-    assert_eq!(gpu.download::<i64>(&drawn.indices)?, options.draw(&values)?);
+    assert_eq!(gpu.download::<i64>(&drawn.indices)?, options.draw(&values)?.mapv(|token| token as i64));
 
     let few = cityblock.x_mask(&[true, false, true, true, false]).radius(700.0);
     let found = gpu.nearest(&few, &x, None, 3, ElementType::F32)?;

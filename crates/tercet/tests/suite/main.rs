@@ -8,6 +8,7 @@ mod counts;
 mod data;
 mod distance_gradients;
 mod draws;
+mod forms;
 #[cfg(feature = "cuda")]
 mod gpu;
 #[cfg(feature = "files")]

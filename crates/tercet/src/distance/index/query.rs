@@ -6,8 +6,8 @@ use super::api::Index;
 use super::state::Snapshot;
 use crate::distance::options::{ComputeMode, SearchOptions};
 use crate::distance::search::{
-    Collector, Context, Driver, Mask, Nearest, Part, Request, Selection, Within, collect_nearest,
-    collect_within,
+    Collector, Context, Destination, Driver, Mask, Nearest, NewArrays, Part, Request, Selection, Within,
+    collect_nearest, collect_within,
 };
 use crate::runtime::array::batch::{Axis, Batch};
 use crate::runtime::array::layout::Dims;
@@ -46,8 +46,8 @@ impl<'a> IndexSearch<'a> {
     }
 
     /// See [`Distances::radius`](crate::Distances::radius).
-    pub fn radius(mut self, radius: f64) -> Self {
-        self.options.radius = Some(radius);
+    pub fn radius(mut self, radius: impl Into<f64>) -> Self {
+        self.options.radius = Some(radius.into());
         self
     }
 
@@ -59,20 +59,36 @@ impl<'a> IndexSearch<'a> {
 
     /// The `k` rows closest to each row of `x`, `(..., M)`, as `(..., k)`. `k` may exceed the index's length.
     pub fn nearest<'v, T: Float>(&self, x: impl Into<View<'v>>, k: usize) -> Result<Nearest<T>> {
-        let x = x.into();
+        self.top_k(NewArrays, x.into(), k)
+    }
+
+    /// Like [`Self::nearest`], into slices that have `k` places for each row of `x`, row after row.
+    pub fn nearest_into<'v, T: Float>(
+        &self,
+        x: impl Into<View<'v>>,
+        k: usize,
+        distances: &mut [T],
+        indices: &mut [usize],
+    ) -> Result<()> {
+        self.top_k((distances, indices), x.into(), k)
+    }
+
+    fn top_k<T: Float, D: Destination<T>>(&self, destination: D, x: View, k: usize) -> Result<D::Results> {
         operation(|| {
             let request = Request::new(self.index.metric(), self.options.radius, T::TYPE)?;
             let search = Search::new(self, &x)?;
             // Slots past the last row stay empty, and need no room on the way.
             let request = request.best(k.min(search.snapshot.len().max(1)), self.options.largest);
             let shape: Dims<_> = x.shape[..x.ndim() - 1].iter().copied().chain([k]).collect();
-            collect_nearest(&shape, search.rows.len, request, false, |deliver| search.run(request, deliver))
+            collect_nearest(destination, &shape, search.rows.len, request, false, |deliver| {
+                search.run(request, deliver)
+            })
         })
     }
 
     /// The pairs of a row of `x`, `(P, M)` or `(M,)`, and a row of the index that are within `radius`.
-    pub fn within<'v, T: Float>(&self, x: impl Into<View<'v>>, radius: f64) -> Result<Within<T>> {
-        let x = x.into();
+    pub fn within<'v, T: Float>(&self, x: impl Into<View<'v>>, radius: impl Into<f64>) -> Result<Within<T>> {
+        let (x, radius) = (x.into(), radius.into());
         operation(|| {
             if x.ndim() > 2 {
                 return Err(Error::value(

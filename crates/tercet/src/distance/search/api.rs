@@ -5,7 +5,7 @@ use super::driver::Driver;
 use super::mask::Mask;
 use super::part::{Part, Selection};
 use super::request::{Context, Request};
-use super::results::{Nearest, Within, collect_nearest, collect_within};
+use super::results::{Destination, Nearest, NewArrays, Within, collect_nearest, collect_within};
 use crate::distance::call::{Call, Sample};
 use crate::distance::operands::Size;
 use crate::distance::options::Distances;
@@ -24,7 +24,26 @@ impl Distances<'_> {
         y: impl Into<View<'v>>,
         k: usize,
     ) -> Result<Nearest<T>> {
-        self.top_k(x.into(), Some(y.into()), k)
+        self.top_k(NewArrays, x.into(), Some(y.into()), k)
+    }
+
+    /// Like [`Self::nearest`], into slices that have `k` places for each row of `x`, row after row.
+    ///
+    /// ```
+    /// let (mut distances, mut indices) = ([0.0f32; 2], [0; 2]);
+    /// tercet::Distances::new().nearest_into(&[[4]], &[[0], [3], [9]], 2, &mut distances, &mut indices)?;
+    /// assert_eq!((distances, indices), ([1.0, 4.0], [1, 0]));
+    /// # Ok::<(), tercet::Error>(())
+    /// ```
+    pub fn nearest_into<'v, T: Float>(
+        &self,
+        x: impl Into<View<'v>>,
+        y: impl Into<View<'v>>,
+        k: usize,
+        distances: &mut [T],
+        indices: &mut [usize],
+    ) -> Result<()> {
+        self.top_k((distances, indices), x.into(), Some(y.into()), k)
     }
 
     /// Like [`Self::nearest`] among the rows of `x`, without each row's own index.
@@ -36,7 +55,18 @@ impl Distances<'_> {
     /// # Ok::<(), tercet::Error>(())
     /// ```
     pub fn nearest_others<'v, T: Float>(&self, x: impl Into<View<'v>>, k: usize) -> Result<Nearest<T>> {
-        self.top_k(x.into(), None, k)
+        self.top_k(NewArrays, x.into(), None, k)
+    }
+
+    /// Like [`Self::nearest_others`], into the slices of [`Self::nearest_into`].
+    pub fn nearest_others_into<'v, T: Float>(
+        &self,
+        x: impl Into<View<'v>>,
+        k: usize,
+        distances: &mut [T],
+        indices: &mut [usize],
+    ) -> Result<()> {
+        self.top_k((distances, indices), x.into(), None, k)
     }
 
     /// The pairs of a row of `x` and a row of `y` whose distance is at most `radius`, rounded to `T`.
@@ -61,13 +91,20 @@ impl Distances<'_> {
         self.in_radius(x.into(), None, radius)
     }
 
-    fn top_k<T: Float>(&self, x: View, y: Option<View>, k: usize) -> Result<Nearest<T>> {
+    fn top_k<T: Float, D: Destination<T>>(
+        &self,
+        destination: D,
+        x: View,
+        y: Option<View>,
+        k: usize,
+    ) -> Result<D::Results> {
         operation(|| {
             let request =
                 Request::new(self.metric, self.search.radius, T::TYPE)?.best(k, self.search.largest);
             let search = Search::new(self, x, y, request)?;
             let shape = search.call.operands.nearest_shape(k, search.request.skips_own)?;
             collect_nearest(
+                destination,
                 &shape,
                 search.call.operands.size.rows,
                 request,

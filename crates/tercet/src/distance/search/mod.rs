@@ -30,4 +30,4 @@ pub use self::filter::{Filter, MAX_PART_ROWS};
 pub use self::mask::Mask;
 pub use self::part::{Numbers, Part, Selection};
 pub use self::request::{Context, Request};
-pub use self::results::{Nearest, Within, collect_nearest, collect_within};
+pub use self::results::{Destination, Nearest, NewArrays, Within, collect_nearest, collect_within};

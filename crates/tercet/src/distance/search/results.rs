@@ -10,7 +10,7 @@ use super::collector::{Collector, Kept};
 use super::driver::Deliver;
 use super::part::Selection;
 use super::request::Request;
-use crate::runtime::array::buffer;
+use crate::runtime::array::{buffer, layout::wrong_len};
 use crate::runtime::exec::threads::{lock, ranges, share};
 use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::prefetch;
@@ -53,7 +53,7 @@ pub struct Within<T> {
 }
 
 /// Two arrays that threads fill, each in places of its own.
-struct Places<'a, O> {
+pub struct Places<'a, O> {
     distances: *mut MaybeUninit<O>,
     indices: *mut MaybeUninit<usize>,
     len: usize,
@@ -97,25 +97,75 @@ impl<'a, O: Float> Places<'a, O> {
     }
 }
 
+/// Where the nearest neighbours go.
+pub trait Destination<O> {
+    type Results;
+
+    /// # Safety
+    /// If `write` succeeds, it has written every place.
+    unsafe fn fill(
+        self,
+        shape: &[usize],
+        write: impl FnOnce(Places<O>) -> Result<()>,
+    ) -> Result<Self::Results>;
+}
+
+pub struct NewArrays;
+
+impl<O: Float> Destination<O> for NewArrays {
+    type Results = Nearest<O>;
+
+    unsafe fn fill(self, shape: &[usize], write: impl FnOnce(Places<O>) -> Result<()>) -> Result<Nearest<O>> {
+        let (mut distances, mut indices) = (buffer::uninit::<O>(shape)?, buffer::uninit(shape)?);
+        write(Places::new(&mut distances, &mut indices))?;
+        // SAFETY: every place has been written.
+        Ok(unsafe {
+            Nearest {
+                distances: buffer::into_array(distances, shape),
+                indices: buffer::into_array(indices, shape),
+            }
+        })
+    }
+}
+
+impl<O: Float> Destination<O> for (&mut [O], &mut [usize]) {
+    type Results = ();
+
+    unsafe fn fill(self, shape: &[usize], write: impl FnOnce(Places<O>) -> Result<()>) -> Result<()> {
+        let (distances, indices) = self;
+        let len = shape.iter().fold(1, |len: usize, &own| len.saturating_mul(own));
+        for (argument, own) in [("distances", distances.len()), ("indices", indices.len())] {
+            if own != len {
+                return Err(wrong_len(argument, shape, own));
+            }
+        }
+        let (distances, indices) = (distances.as_mut_ptr().cast(), indices.as_mut_ptr().cast());
+        write(Places { distances, indices, len, borrow: std::marker::PhantomData })
+    }
+}
+
 /// Gathers the best of each query into arrays of `shape`, `(..., k)`. `search` delivers each query at most once, with
 /// its item of so many `queries`, and all of them unless it `skips_some`.
-pub fn collect_nearest<O: Float>(
+pub fn collect_nearest<O: Float, D: Destination<O>>(
+    destination: D,
     shape: &[usize],
     queries: usize,
     request: Request,
     skips_some: bool,
     search: impl FnOnce(&(dyn Fn(usize, &Selection, &mut Collector) -> Result<()> + Sync)) -> Result<()>,
-) -> Result<Nearest<O>> {
-    let (mut distances, mut indices) = (buffer::uninit::<O>(shape)?, buffer::uninit(shape)?);
-    let (places, k) = (Places::new(&mut distances, &mut indices), shape[shape.len() - 1]);
+) -> Result<D::Results> {
+    let k = shape[shape.len() - 1];
     let none =
         std::iter::repeat((usize::MAX, if request.largest { f64::NEG_INFINITY } else { f64::INFINITY }));
-    for part in ranges(if skips_some { places.len } else { 0 }, 1 << 16) {
-        checkpoint(part.len());
-        // SAFETY: no other thread runs yet.
-        unsafe { places.write(part, none.clone()) };
-    }
-    if places.len > 0 {
+    let write = |places: Places<O>| {
+        for part in ranges(if skips_some { places.len } else { 0 }, 1 << 16) {
+            checkpoint(part.len());
+            // SAFETY: no other thread runs yet.
+            unsafe { places.write(part, none.clone()) };
+        }
+        if places.len == 0 {
+            return Ok(());
+        }
         search(&|item, rows, collector| {
             let Kept::TopK(best) = &mut collector.kept else { unreachable!("k isn't zero") };
             for (slot, row) in rows.iter().enumerate() {
@@ -129,15 +179,10 @@ pub fn collect_nearest<O: Float>(
                 unsafe { places.write(first..first + k, best.sorted(slot).chain(none.clone())) };
             }
             Ok(())
-        })?;
-    }
-    // SAFETY: every query's places have been written.
-    Ok(unsafe {
-        Nearest {
-            distances: buffer::into_array(distances, shape),
-            indices: buffer::into_array(indices, shape),
-        }
-    })
+        })
+    };
+    // SAFETY: it writes every query's places.
+    unsafe { destination.fill(shape, write) }
 }
 
 /// Gathers the pairs of so many queries. `search` delivers each at most once.

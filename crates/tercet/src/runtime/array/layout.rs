@@ -134,3 +134,7 @@ pub fn stride_shape(shape: &[usize], strides: &[isize]) -> Result<ndarray::Strid
 pub fn misfit(shape: &[usize], strides: &[isize], problem: &str) -> Error {
     Error::value("shape", format!("{shape:?} and strides {strides:?} {problem}"))
 }
+
+pub fn wrong_len(argument: &'static str, shape: &[usize], len: usize) -> Error {
+    Error::value(argument, format!("must have a value for each place of shape {shape:?}, not {len}"))
+}

@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod bits;
 pub mod buffer;
+pub mod fixed;
 pub mod layout;
 pub mod matrix;
 pub mod reduce;

@@ -5,14 +5,15 @@ use std::ops::Deref;
 
 use ndarray::{ArrayBase, ArrayRef, ArrayView, Data, Dimension};
 
-use super::layout::{Layout, misfit, stride_shape};
+use super::layout::{Layout, misfit, stride_shape, wrong_len};
 use super::matrix::Matrix;
 use crate::{Element, ElementType, Result};
 
 /// An input array of any [`Element`] type, shape and strides.
 ///
-/// Operations take `impl Into<View>`: an ndarray view, a reference to an ndarray array, or a slice (one
-/// dimension). [`View::from_slice`] gives a slice a shape and strides.
+/// Operations take `impl Into<View>`: an ndarray view, or a reference to an ndarray array, to a slice of numbers (one
+/// dimension) or of `[T; N]` (a row each), or with the feature `nalgebra`, to one of its matrices.
+/// [`View::row_major`] and [`View::from_slice`] give a slice a shape.
 ///
 /// ```
 /// # use {ndarray::array, tercet::*};
@@ -43,6 +44,31 @@ impl Deref for View<'_> {
 }
 
 impl<'a> View<'a> {
+    /// Reads all of `data` as an array of `shape`, row after row.
+    ///
+    /// ```
+    /// let rows = tercet::View::row_major(&[0.0, 0.0, 3.0, 4.0], &[2, 2])?;
+    /// assert_eq!(tercet::Distances::new().pdist::<f64>(rows)?[0], 5.0);
+    /// # Ok::<(), tercet::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `data` has another length.
+    pub fn row_major<T: Element>(data: &'a [T], shape: &[usize]) -> Result<Self> {
+        let view = ArrayView::from_shape(shape, data).ok().filter(|view| view.len() == data.len());
+        view.map(Self::from).ok_or_else(|| wrong_len("data", shape, data.len()))
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// The type of its elements.
+    pub fn element_type(&self) -> ElementType {
+        self.layout.element
+    }
+
     /// Reads `data` as an array of `shape`, with `strides` counted in elements. They may be zero or
     /// negative: `data` starts at the array's lowest address.
     ///
@@ -143,5 +169,37 @@ impl<'a, T: Element, const N: usize> From<&'a [T; N]> for View<'a> {
 impl<'a, T: Element> From<&'a Vec<T>> for View<'a> {
     fn from(values: &'a Vec<T>) -> Self {
         values.as_slice().into()
+    }
+}
+
+impl<'a, T: Element, const N: usize> From<&'a [[T; N]]> for View<'a> {
+    fn from(rows: &'a [[T; N]]) -> Self {
+        ndarray::aview2(rows).into()
+    }
+}
+
+impl<'a, T: Element, const N: usize, const ROWS: usize> From<&'a [[T; N]; ROWS]> for View<'a> {
+    fn from(rows: &'a [[T; N]; ROWS]) -> Self {
+        rows.as_slice().into()
+    }
+}
+
+impl<'a, T: Element, const N: usize> From<&'a Vec<[T; N]>> for View<'a> {
+    fn from(rows: &'a Vec<[T; N]>) -> Self {
+        rows.as_slice().into()
+    }
+}
+
+/// Its rows are the view's. A type that has one column, such as `DVector`, has one dimension.
+#[cfg(feature = "nalgebra")]
+impl<'a, T: Element, R: nalgebra::Dim, C: nalgebra::Dim, S: nalgebra::RawStorage<T, R, C>>
+    From<&'a nalgebra::Matrix<T, R, C, S>> for View<'a>
+{
+    fn from(matrix: &'a nalgebra::Matrix<T, R, C, S>) -> Self {
+        let (shape, strides): ([usize; 2], [usize; 2]) = (matrix.shape().into(), matrix.strides().into());
+        let strides = strides.map(|stride| stride.wrapping_mul(size_of::<T>()).cast_signed());
+        let ndim = if C::try_to_usize() == Some(1) { 1 } else { 2 };
+        // SAFETY: `RawStorage` promises these elements, and the matrix is borrowed.
+        unsafe { Self::from_raw_parts(matrix.as_ptr().cast(), T::TYPE, &shape[..ndim], &strides[..ndim]) }
     }
 }

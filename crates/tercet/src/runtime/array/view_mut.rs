@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayBase, ArrayRef, ArrayViewMut, DataMut, Dimension};
 
-use super::layout::{Layout, misfit, stride_shape};
+use super::layout::{Layout, misfit, stride_shape, wrong_len};
 use crate::{Float, Result};
 
 /// An output array of `f32` or `f64`, with any strides that keep its elements apart.
@@ -30,6 +30,16 @@ unsafe impl Send for ViewMut<'_> {}
 unsafe impl Sync for ViewMut<'_> {}
 
 impl<'a> ViewMut<'a> {
+    /// Like [`View::row_major`](crate::View::row_major).
+    ///
+    /// # Errors
+    /// If `data` has another length.
+    pub fn row_major<T: Float>(data: &'a mut [T], shape: &[usize]) -> Result<Self> {
+        let len = data.len();
+        let view = ArrayViewMut::from_shape(shape, data).ok().filter(|view| view.len() == len);
+        view.map(Self::from).ok_or_else(|| wrong_len("data", shape, len))
+    }
+
     /// Like [`View::from_slice`](crate::View::from_slice).
     ///
     /// # Errors

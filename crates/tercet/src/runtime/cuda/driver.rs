@@ -243,8 +243,8 @@ impl Stream {
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: passed on.
         self.run("fill memory", |driver, stream| {
+            // SAFETY: passed on.
             checked(unsafe { (driver.cuMemsetD8Async)(address, byte, bytes, stream) })
         })
     }
@@ -291,8 +291,8 @@ impl Stream {
     /// Whether work is being recorded for a CUDA graph, rather than run.
     pub fn is_captured(self) -> Result<bool> {
         const NONE: sys::CUstreamCaptureStatus = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the stream is valid.
         self.run("query the stream", |driver, stream| {
+            // SAFETY: the stream is valid.
             written(NONE, |status| unsafe { (driver.cuStreamIsCapturing)(stream, status) })
         })
         .map(|status| status != NONE)

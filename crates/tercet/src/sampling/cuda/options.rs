@@ -98,6 +98,9 @@ impl<'a> Settings<'a> {
         let view = match (device, host.0) {
             (Some(view), _) => self.gpu.input(argument, view.clone())?,
             (None, Values::All(value)) => return Ok(Setting { values: Line::default(), bits: value.bits() }),
+            (None, Values::Singles(values, _)) => {
+                return Ok(self.keep(self.gpu.upload_for(&values.into(), Purpose::Scratch)?));
+            }
             (None, Values::Each(values)) => {
                 return Ok(self.keep(self.gpu.upload_for(&values.into(), Purpose::Scratch)?));
             }

@@ -121,12 +121,16 @@ impl<T: Real> Rows<'_, T> {
 
     /// An option's value for each row. Lanes past the last repeat it.
     #[inline(always)]
-    fn lanes<A: Copy, B: Copy>(&self, option: PerRow<A>, convert: impl Fn(A) -> B) -> [B; LANES] {
+    fn lanes<A: Copy + std::fmt::Debug, B: Copy>(
+        &self,
+        option: PerRow<A>,
+        convert: impl Fn(A) -> B,
+    ) -> [B; LANES] {
         match option.0 {
             Values::All(value) => [convert(value); LANES],
-            Values::Each(values) => {
-                std::array::from_fn(|lane| convert(values[self.logits.first_row + lane.min(self.len - 1)]))
-            }
+            _ => std::array::from_fn(|lane| {
+                convert(option.get(self.logits.first_row + lane.min(self.len - 1)))
+            }),
         }
     }
 

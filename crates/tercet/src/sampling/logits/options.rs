@@ -125,7 +125,7 @@ impl<'a> SampleLogits<'a> {
     pub(crate) fn row_number(&self, seed: PerRow<u64>, row: usize) -> u64 {
         match seed.0 {
             Values::All(_) => self.first_row.wrapping_add(row as u64),
-            Values::Each(_) => 0,
+            _ => 0,
         }
     }
 

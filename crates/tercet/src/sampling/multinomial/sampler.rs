@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use super::blocks::Blocks;
 use super::job::{Index, Job};
@@ -19,6 +20,7 @@ use crate::{Result, View};
 
 /// Weights, ready for many calls of [`Multinomial::draw_from`](crate::Multinomial::draw_from). It may be
 /// shared between threads, and takes 12 bytes for each weight and some 250 for each row, or 4 MB if that is more.
+/// A clone shares that memory.
 ///
 /// ```
 /// use tercet::{Multinomial, WeightedSampler};
@@ -28,9 +30,10 @@ use crate::{Result, View};
 /// assert_eq!(options.draw_from::<usize>(&sampler)?, options.draw::<usize>(&weights)?);
 /// # Ok::<(), tercet::Error>(())
 /// ```
+#[derive(Clone)]
 pub struct WeightedSampler {
     pub(crate) shape: Dims<usize>,
-    stored: Stored,
+    stored: Arc<Stored>,
 }
 
 enum Stored {
@@ -67,7 +70,7 @@ impl WeightedSampler {
                 (false, true) => Stored::Tables(tables::<f32>(&input)?),
                 (false, false) => Stored::Tables(tables::<f64>(&input)?),
             };
-            Ok(Self { shape, stored })
+            Ok(Self { shape, stored: Arc::new(stored) })
         })
     }
 
@@ -81,7 +84,7 @@ impl WeightedSampler {
     ) -> Result<()> {
         let categories = self.shape[self.shape.len() - 1];
         let job = |input| Job { input, count, stream, first_row };
-        match &self.stored {
+        match &*self.stored {
             _ if count == 0 => Ok(()),
             Stored::Narrow(weights) => {
                 with_replacement::draw::<f32, I>(&job(rows_of(weights, categories)?), out)
