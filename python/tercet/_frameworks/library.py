@@ -257,10 +257,8 @@ class Library(ABC):
             raise NotImplementedError(
                 f"tercet has second derivatives and forward mode in PyTorch and JAX, but not in {self.name}"
             )
-        for index, (argument, spec) in enumerate(
-            zip(operator.operands, map(self.spec, operands), strict=True)
-        ):
-            if spec and "complex" in spec.dtype:
+        for index, (argument, value) in enumerate(zip(operator.operands, operands, strict=True)):
+            if value is not None and "complex" in self.type_name(value.dtype):
                 raise TypeError(f"{argument} is complex, and tercet has gradients only of real results")
             if needs[index] and index >= operator.variables:
                 raise ValueError(f"tercet has no gradient with respect to {argument}; detach it")

@@ -161,6 +161,8 @@ pub struct Lines<'a> {
     outer: Batch<ARRAYS>,
     /// Whether neighbouring lines lie closer than neighbouring samples.
     are_interleaved: bool,
+    /// So many items of `outer` share cache lines, so their batches take turns.
+    turns: usize,
 }
 
 // SAFETY: the inputs are shared borrows of plain numbers, and batches write to separate places.
@@ -188,7 +190,9 @@ impl<'a> Lines<'a> {
             (0..outer.axes.len()).min_by_key(|&a| (shortfall(&outer.axes[a]), distance(&outer.axes[a])));
         let inner = closest.map_or(Axis { len: 1, strides: [0; ARRAYS] }, |axis| outer.axes.remove(axis));
         let are_interleaved = distance(&inner) < y.sample_stride.unsigned_abs();
-        Self { inputs, out, problem, inner, outer, are_interleaved }
+        let is_closer = |axis: &&Axis<ARRAYS>| distance(axis) < y.sample_stride.unsigned_abs();
+        let turns = outer.axes.last().filter(is_closer).map_or(1, |axis| axis.len);
+        Self { inputs, out, problem, inner, outer, are_interleaved, turns }
     }
 
     pub fn samples(&self) -> usize {
@@ -223,9 +227,10 @@ impl<'a> Lines<'a> {
     pub fn batch(&self, index: usize, width: usize) -> LineBatch<'a> {
         assert!(index < self.batches(width));
         let per_run = self.inner.len.div_ceil(width);
+        let (turn, index) = (index % self.turns, index / self.turns);
         let first = index % per_run * width;
         let lines = width.min(self.inner.len - first);
-        let (run, strides) = (self.outer.offsets(index / per_run), self.inner.strides);
+        let (run, strides) = (self.outer.offsets(index / per_run * self.turns + turn), self.inner.strides);
         let offset = |array: usize| run[array] + first as isize * strides[array];
         // SAFETY: the axes were built from these arrays, and the batch ends with its run.
         let matrix = |array: usize, operand: &Operand<'a>| unsafe {

@@ -147,7 +147,7 @@ class Torch(Batching, WithGpu):
         return torch.get_default_dtype() is not torch.float64
 
     def cast(self, array: Tensor, dtype: torch.dtype) -> Tensor:
-        return array.to(dtype)
+        return array if array.dtype is dtype else array.to(dtype)
 
     def broadcast(self, array: Tensor, shape: tuple[int, ...]) -> Tensor:
         return array.expand(shape)
@@ -237,13 +237,13 @@ class Torch(Batching, WithGpu):
         return NoGradient.apply(result, source, refusal) if is_recorded else result
 
     def apply(self, operator: Operator, operands: Sequence[Any], options: Options) -> Sequence[Any]:
-        devices = {value.device for value in operands if value is not None and value.ndim}
+        tensors = [value for value in operands if value is not None]
+        devices = {value.device for value in tensors if value.ndim}
         if len(devices) > 1:
             raise ValueError(
                 f"the tensors must be on one device, not on {' and '.join(sorted(map(str, devices)))}"
             )
-        arguments = (*operands, *(options[name] for name in operator.options))
-        tensors = [value for value in operands if value is not None]
+        arguments = (*operands, *map(options.__getitem__, operator.options))
         operation = _OPERATIONS[operator]
         if not operation.is_differentiable or self.is_watched() or not all(map(_has_values, tensors)):
             results = operation.dispatched(*arguments)

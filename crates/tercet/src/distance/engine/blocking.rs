@@ -33,7 +33,8 @@ pub struct Plan {
 impl Plan {
     pub fn new<T: Real>(size: Size, items: usize, kernel: &Kernel<T>, mode: ComputeMode) -> Self {
         // Centring and guarding pay only when they are spread over many multiplications.
-        let suits_products = size.rows.min(size.columns) >= 96 && size.width >= 24;
+        let suits_products =
+            size.rows.min(size.columns) >= 96 && size.rows.max(size.columns) > 128 && size.width >= 24;
         let Self { method, mut block_rows, mut block_columns, entry_cycles } =
             Self::with_rows(size, kernel, mode, suits_products, BLOCK_ROWS);
 
@@ -67,9 +68,10 @@ impl Plan {
         let width = summed_width(size, kernel);
         let wants_products = mode == ComputeMode::Products || mode == ComputeMode::Auto && suits_products;
         let (method, mut entry_cycles) = choose_method(Size { width, ..size }, kernel, wants_products);
-        // Long rows of y are packed again for each block, k-block by k-block, so taller blocks pay.
+        // Long rows of y are packed again for each block, k-block by k-block, so taller blocks pay. Narrower
+        // ones keep a k-block in the second cache.
         let (rows, columns) =
-            if width > k_block_width::<T>() { (2 * rows, MAX_COLUMNS / 2) } else { (rows, MAX_COLUMNS) };
+            if width > k_block_width::<T>() { (4 * rows, MAX_COLUMNS / 4) } else { (rows, MAX_COLUMNS) };
         let mut block_columns = even_parts(size.columns, columns, COLUMN_STEP);
         let row_bytes = (width.min(k_block_width::<T>()) + block_columns) * size_of::<T>();
         let mut block_rows = even_parts(size.rows, rows.max(4 * ROW_PANEL_BYTES / row_bytes), TILE_ROWS);

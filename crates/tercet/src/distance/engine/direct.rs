@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::block::{Block, Staging};
 use super::blocking::{Method, row_panel_rows};
 use super::k_blocks::{Totals, all_values};
-use crate::distance::kernel::{Kernel, Panels, RowStats, TILE_ROWS};
+use crate::distance::kernel::{Ahead, Kernel, Panels, RowStats, TILE_ROWS};
 use crate::distance::operands::Entry;
 use crate::runtime::array::buffer::Scratch;
 use crate::runtime::array::matrix::Matrix;
@@ -98,7 +98,7 @@ impl<T: Real> Direct<T> {
                             &self.panels,
                             weights,
                             &mut out[rows.start * stride..],
-                            ahead.skip_rows(rows.start),
+                            Ahead { places: ahead.skip_rows(rows.start), ..Ahead::NOTHING },
                         );
                     }
                 }

@@ -10,13 +10,15 @@ use super::block::{Block, Side, Staging};
 use super::blocking::row_panel_rows;
 use super::k_blocks::Totals;
 use crate::distance::kernel::{
-    CHAIN, Dot, MicroKernel, Panels, TILE_ROWS, Tolerance, choose_centre, k_block_width,
+    Ahead, CHAIN, Dot, MicroKernel, Panels, TILE_ROWS, Tolerance, choose_centre, k_block_width,
 };
 use crate::distance::operands::Entry;
 use crate::runtime::array::buffer::{Scratch, grow};
 use crate::runtime::array::matrix::Rows;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::{Bundle, Lanes, MAX_LANES, Prefetch, Real, Vector, dispatch, lanes, set_bits};
+use crate::runtime::simd::{
+    Bundle, Lanes, MAX_LANES, Prefetch, READ_AHEAD, Real, Vector, dispatch, lanes, set_bits,
+};
 
 #[derive(Default)]
 pub struct Gemm<T> {
@@ -156,13 +158,9 @@ impl<T: Real> Gemm<T> {
                         &mut self.x_centred,
                         &mut x_norms[rows.clone()],
                     );
-                    Dot.tiles(
-                        row_panel,
-                        &self.y.panels,
-                        &[],
-                        &mut dots[rows.start * stride..],
-                        ahead.skip_rows(rows.start),
-                    );
+                    let next = x.prefetcher().map_or(Prefetch::NOTHING, |x| x.skip_rows(rows.end));
+                    let ahead = Ahead { places: ahead.skip_rows(rows.start), rows: next };
+                    Dot.tiles(row_panel, &self.y.panels, &[], &mut dots[rows.start * stride..], ahead);
                 }
             });
         let (dots, norms) = sums.split_at_mut(dots_len);
@@ -230,9 +228,10 @@ fn shift<'s, T: Real>(
     // The extra cache line keeps rows of 4 KiB from competing for the same cache sets.
     let stride = rows.columns().next_multiple_of(MAX_LANES) + MAX_LANES;
     let shifted = scratch.take(rows.rows() * stride);
+    let rows_ahead = READ_AHEAD.div_ceil(rows.columns() * size_of::<T>()).min(rows.rows()).min(8);
     dispatch!(S => {
         for (row, (out, norm)) in shifted.chunks_exact_mut(stride).zip(norms).enumerate() {
-            rows.prefetcher().skip_rows(row + rows.rows().min(8)).prefetch(1, 0..rows.columns());
+            rows.prefetcher().skip_rows(row + rows_ahead).prefetch(1, 0..rows.columns());
             let square = shift_row::<T::Vector<S>>(rows.row(row), centre, out);
             *norm = if square < T::max_value() / T::of(8.0) { square } else { T::nan() };
         }

@@ -1,5 +1,7 @@
 //! The inner loops, with the coordinates across the lanes: one difference serves both sides' sums.
 
+use std::ops::Range;
+
 use super::derivative::Derivative;
 use super::limits::Limits;
 use super::ties::share_ties;
@@ -9,8 +11,8 @@ use crate::runtime::simd::{Bundle, Lanes, Real, Vector};
 
 /// Rows of x that stay in registers, with their sums.
 pub const TILE_ROWS: usize = 8;
-/// One vector of this many rows of y stays in the first cache, with their sums.
-const CHAIN: usize = 128;
+/// A tile's coordinates of this many rows of y stay in the first cache, with their sums.
+const CHAIN: usize = 64;
 
 /// Some rows of x against a block's rows of y. Rows, and their sums, are padded with zeros to `stride` values.
 pub struct RowBlock<'a, T> {
@@ -60,20 +62,41 @@ impl<T: Real> RowBlock<'_, T> {
         assert!(rows % TILE_ROWS == 0 && self.width.next_multiple_of(V::LANES) <= self.stride);
         assert!(self.x_sums.len() == self.x.len() && self.y_sums.len() == self.y.len());
         assert!(columns <= self.pitch && self.factors.len().min(self.distances.len()) >= rows * self.pitch);
-        for chain in ranges(columns, CHAIN) {
-            for k in (0..self.width).step_by(V::LANES) {
-                // A heavy derivative waits in memory anyway, and needs many steps under way.
-                let is_halved = V::HAS_16_REGISTERS && !K::IS_HEAVY;
-                for row in (0..rows).step_by(if is_halved { TILE_ROWS / 2 } else { TILE_ROWS }) {
-                    // SAFETY: the tile lies within the lengths just checked.
-                    unsafe {
-                        if is_halved {
-                            self.tile::<K, V, { TILE_ROWS / 2 }, X, Y>(derivative, row, chain.clone(), k);
-                        } else {
-                            self.tile::<K, V, TILE_ROWS, X, Y>(derivative, row, chain.clone(), k);
-                        }
-                    }
+        // With more registers, each factor serves two vectors. A heavy derivative waits in memory anyway, and
+        // needs many steps under way.
+        let is_wide = !V::HAS_16_REGISTERS && !K::IS_HEAVY;
+        let paired = if is_wide { self.width.div_ceil(V::LANES) / 2 * 2 * V::LANES } else { 0 };
+        for chain in ranges(columns, if is_wide { CHAIN } else { 2 * CHAIN }) {
+            // SAFETY: the tiles lie within the lengths just checked.
+            unsafe {
+                if const { !V::HAS_16_REGISTERS && !K::IS_HEAVY } {
+                    self.strip::<K, Bundle<V, 2>, { TILE_ROWS / 2 }, X, Y>(derivative, &chain, 0..paired);
                 }
+                if const { V::HAS_16_REGISTERS && !K::IS_HEAVY } {
+                    self.strip::<K, V, { TILE_ROWS / 2 }, X, Y>(derivative, &chain, 0..self.width);
+                } else {
+                    self.strip::<K, V, TILE_ROWS, X, Y>(derivative, &chain, paired..self.width);
+                }
+            }
+        }
+    }
+
+    /// Covers some coordinates of all the rows with tiles.
+    ///
+    /// # Safety
+    /// The `columns` exist, and so do the vectors that cover the `coordinates`.
+    #[inline(always)]
+    unsafe fn strip<K: Derivative, V: Lanes<Scalar = T>, const ROWS: usize, const X: bool, const Y: bool>(
+        &mut self,
+        derivative: K,
+        columns: &Range<usize>,
+        coordinates: Range<usize>,
+    ) {
+        let rows = self.x.len() / self.stride;
+        for k in coordinates.step_by(V::LANES) {
+            for row in (0..rows).step_by(ROWS) {
+                // SAFETY: passed on, and the rows are whole tiles.
+                unsafe { self.tile::<K, V, ROWS, X, Y>(derivative, row, columns.clone(), k) };
             }
         }
     }
@@ -81,11 +104,11 @@ impl<T: Real> RowBlock<'_, T> {
     /// # Safety
     /// The rows from `row` on, the `columns`, and a vector from coordinate `k` on all exist.
     #[inline(always)]
-    unsafe fn tile<K: Derivative, V: Vector<Scalar = T>, const ROWS: usize, const X: bool, const Y: bool>(
+    unsafe fn tile<K: Derivative, V: Lanes<Scalar = T>, const ROWS: usize, const X: bool, const Y: bool>(
         &mut self,
         derivative: K,
         row: usize,
-        columns: std::ops::Range<usize>,
+        columns: Range<usize>,
         k: usize,
     ) {
         let (stride, pitch, mut x) = (self.stride, self.pitch, Bundle::<V, ROWS>::zero());

@@ -14,6 +14,20 @@ use crate::runtime::simd::{
 };
 
 pub const TILE_ROWS: usize = 6;
+
+/// What is fetched while the tiles are at work, a row for each row of x.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    /// The places that the results are bound for.
+    pub places: Prefetch,
+    /// The rows that will be read next.
+    pub rows: Prefetch,
+}
+
+impl Ahead {
+    pub const NOTHING: Self = Self { places: Prefetch::NOTHING, rows: Prefetch::NOTHING };
+}
+
 /// A term's loops, behind a pointer. Rows are one k-block long at most. `weights` start with theirs, and are
 /// padded, or empty.
 pub trait MicroKernel<T: Real>: Send + Sync {
@@ -21,9 +35,8 @@ pub trait MicroKernel<T: Real>: Send + Sync {
     fn is_maximum(&self) -> bool;
     /// The panel width that [`Self::tiles`] reads.
     fn panel_columns(&self) -> usize;
-    /// Fills rows of `y.padded_columns()` sums. `out` has room for whole tiles. Meanwhile fetches the places
-    /// that the results are bound for.
-    fn tiles(&self, x: Rows<T>, y: &Panels<T>, weights: &[T], out: &mut [T], ahead: Prefetch);
+    /// Fills rows of `y.padded_columns()` sums. `out` has room for whole tiles.
+    fn tiles(&self, x: Rows<T>, y: &Panels<T>, weights: &[T], out: &mut [T], ahead: Ahead);
     /// Fills rows of `y.rows()` sums. `out` has room for whole vectors.
     fn pairs(&self, x: Rows<T>, y: Rows<T>, weights: &[T], out: &mut [T]);
     /// Like [`Self::pairs`], for some entries.
@@ -51,7 +64,7 @@ impl<T: Real, K: Term> MicroKernel<T> for K {
         })
     }
 
-    fn tiles(&self, x: Rows<T>, y: &Panels<T>, weights: &[T], out: &mut [T], ahead: Prefetch) {
+    fn tiles(&self, x: Rows<T>, y: &Panels<T>, weights: &[T], out: &mut [T], ahead: Ahead) {
         dispatch!(S => {
             if const { is_heavy::<K>() } {
                 let mut most = 0;
@@ -107,10 +120,13 @@ fn row_panel<K: Term, V: Vector, W: Lanes<Scalar = V::Scalar>, const ROWS: usize
     y: &Panels<V::Scalar>,
     weights: &[V::Scalar],
     out: &mut [V::Scalar],
-    ahead: Prefetch,
+    mut ahead: Ahead,
     rows: Range<usize>,
 ) {
     let (stride, width) = (y.padded_columns(), x.columns());
+    if stride <= 2 * W::LANES && ahead.rows.element_size == 0 {
+        ahead.rows = x.prefetcher().skip_rows(4 * ROWS);
+    }
     // One chain's worth of a group of panels stays in the first cache while all the rows pass.
     let columns = GROUP_BYTES / size_of::<V::Scalar>() / width.min(CHAIN).next_power_of_two();
     for group in ranges(stride, columns.max(W::LANES)) {
@@ -121,14 +137,14 @@ fn row_panel<K: Term, V: Vector, W: Lanes<Scalar = V::Scalar>, const ROWS: usize
                 for (offset, row) in x_rows.iter_mut().enumerate() {
                     *row = x.row((first_row + offset).min(x.rows() - 1)).as_ptr();
                 }
-                if stride <= 2 * W::LANES && group.start == 0 {
-                    x.prefetcher().skip_rows(first_row + 4 * ROWS).prefetch(ROWS, chain.clone());
+                if group.start == 0 {
+                    ahead.rows.skip_rows(first_row).prefetch(ROWS, chain.clone());
                 }
                 for first in group.clone().step_by(W::LANES) {
                     let ((panel, columns), out) = (y.panel(first), out[first..].as_mut_ptr());
                     assert!(panel.len() == columns * width && columns <= W::LANES && columns % V::LANES == 0);
-                    if ahead.element_size > 0 && chain.end == width {
-                        ahead.skip_rows(first_row).prefetch(ROWS, first..first + columns);
+                    if ahead.places.element_size > 0 && chain.end == width {
+                        ahead.places.skip_rows(first_row).prefetch(ROWS, first..first + columns);
                     }
                     if columns == W::LANES {
                         let y = (panel.as_ptr(), W::LANES);

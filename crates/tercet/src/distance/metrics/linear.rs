@@ -2,12 +2,12 @@
 //!
 //! Matrices lie row after row.
 
-use crate::distance::kernel::{Dot, MicroKernel, Panels, TILE_ROWS};
+use crate::distance::kernel::{Ahead, Dot, MicroKernel, Panels, TILE_ROWS};
 use crate::runtime::array::buffer::{Scratch, filled, vec_of};
 use crate::runtime::array::matrix::{Matrix, Rows};
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::{Prefetch, dispatch};
+use crate::runtime::simd::dispatch;
 
 /// The coordinates, and the rows of y, that are packed at a time.
 const PANEL: usize = 192;
@@ -24,7 +24,7 @@ pub fn add_products(x: Matrix, y: Matrix, out: &mut [f64], stride: usize) {
             let sums = sums.take(4 * TILE_ROWS * panels.padded_columns());
             for rows in ranges(x.rows(), 4 * TILE_ROWS) {
                 let part = x.slice_rows(rows.clone()).slice_columns(k_block.clone()).read(&mut x_rows);
-                Dot.tiles(part, &panels, &[], sums, Prefetch::NOTHING);
+                Dot.tiles(part, &panels, &[], sums, Ahead::NOTHING);
                 for (row, sums) in rows.zip(sums.chunks_exact(panels.padded_columns())) {
                     add_multiple(&mut out[row * stride..][columns.clone()], 1.0, sums);
                 }

@@ -1,13 +1,13 @@
 //! Periodic space: each difference is wrapped round the box, in `f64`, and then measured from the origin.
 
 use crate::distance::kernel::{
-    AnyKernel, Geometry, Kernel, MicroKernel, Pair, Panels, TILE_ROWS, k_block_width,
+    Ahead, AnyKernel, Geometry, Kernel, MicroKernel, Pair, Panels, TILE_ROWS, k_block_width,
 };
 use crate::distance::operands::Entry;
 use crate::runtime::array::buffer::{copy_of, filled, grow};
 use crate::runtime::array::matrix::Rows;
 use crate::runtime::exec::threads::ranges;
-use crate::runtime::simd::{MAX_LANES, Prefetch, dispatch};
+use crate::runtime::simd::{MAX_LANES, dispatch};
 
 /// Differences are wrapped about this many at a time.
 const GROUP_VALUES: usize = 1024;
@@ -103,7 +103,7 @@ impl MicroKernel<f64> for Periodic {
         self.inner.panel_columns()
     }
 
-    fn tiles(&self, x: Rows<f64>, y: &Panels<f64>, weights: &[f64], out: &mut [f64], _: Prefetch) {
+    fn tiles(&self, x: Rows<f64>, y: &Panels<f64>, weights: &[f64], out: &mut [f64], _: Ahead) {
         let (origin, sides) = (Rows::new(&ORIGIN, 1, x.columns(), 0), &weights[self.sides_at..]);
         let (mut diffs, mut sums) = (Panels::default(), filled(0.0, TILE_ROWS * y.padded_columns()));
         for (row, out) in out.chunks_exact_mut(y.padded_columns()).take(x.rows()).enumerate() {
@@ -116,7 +116,7 @@ impl MicroKernel<f64> for Periodic {
                     fill(diffs, y.iter().map(|&y| (x, y, side)));
                 }
             ));
-            self.inner.tiles(origin, &diffs, weights, &mut sums, Prefetch::NOTHING);
+            self.inner.tiles(origin, &diffs, weights, &mut sums, Ahead::NOTHING);
             out.copy_from_slice(&sums[..out.len()]);
         }
     }

@@ -148,16 +148,16 @@ impl<'a> TileScan<'a> {
                 self.areas.fill(true, batch, tile, values);
             }
             self.areas.close_bridges(batch, values);
-            let mut are_finite = true;
-            for run in values.chunks_exact_mut(tile.len() / tile.runs()) {
-                match (pitch, block) {
-                    (1, BLOCK) => sum_along::<BLOCK>(run),
-                    (1, _) => sum_along::<SHORT_BLOCK>(run),
-                    _ => sum_across(run, pitch, block),
-                }
-                let totals = run.chunks(block * pitch).map(|block| &block[block.len() - pitch..]);
-                are_finite &= dispatch!(totals.flatten().fold(true, |all, total| all & total.is_finite()));
+            let run_len = tile.len() / tile.runs();
+            match (pitch, block) {
+                (1, BLOCK) => sum_along::<BLOCK>(values, run_len),
+                (1, _) => sum_along::<SHORT_BLOCK>(values, run_len),
+                _ => sum_across(values, pitch, block),
             }
+            let are_finite = dispatch!(values.chunks_exact(run_len).fold(true, |all, run| {
+                let totals = run.chunks(block * pitch).map(|block| &block[block.len() - pitch..]);
+                totals.flatten().fold(all, |all, total| all & total.is_finite())
+            }));
             if are_finite {
                 return;
             }
@@ -193,8 +193,12 @@ impl<'a> TileScan<'a> {
                 let (totals, (sums, errors)) =
                     (&values[last * pitch..][..pitch], (&mut sums[..pitch], &mut errors[..pitch]));
                 let (base_sums, base_errors) = bases.split_at_mut(pitch);
+                base_sums.copy_from_slice(sums);
+                base_errors.copy_from_slice(errors);
+                if tile.panels.start + last + 1 == batch.grid.panels {
+                    break;
+                }
                 for line in 0..pitch {
-                    (base_sums[line], base_errors[line]) = (sums[line], errors[line]);
                     (sums[line], errors[line]) = two_sum(sums[line], errors[line] + totals[line]);
                 }
             });
@@ -307,20 +311,31 @@ fn sum_across(values: &mut [f64], lines: usize, block: usize) {
     });
 }
 
-/// Sums several blocks side by side, since each addition waits for the one before.
-fn sum_along<const LEN: usize>(line: &mut [f64]) {
-    let groups = line.as_chunks_mut::<LEN>().0.as_chunks_mut::<4>().0;
-    let grouped = groups.len() * 4 * LEN;
-    for group in groups {
-        let mut sums = [0.0; 4];
-        for index in 0..LEN {
-            for (block, sum) in group.iter_mut().zip(&mut sums) {
-                *sum += block[index];
-                block[index] = *sum;
+/// Sums four blocks side by side, since each addition waits for the one before: of four lines, or else of one.
+fn sum_along<const LEN: usize>(values: &mut [f64], line_len: usize) {
+    #[inline(always)]
+    fn sum_four(values: &mut [f64], apart: usize, len: usize) {
+        let blocks = [0, 1, 2, 3].map(|block| block * apart..block * apart + len);
+        let ([a, b, c, d], mut sums) = (values.get_disjoint_mut(blocks).expect("apart"), [0.0; 4]);
+        for (((a, b), c), d) in a.iter_mut().zip(b).zip(c).zip(d) {
+            for (value, sum) in [a, b, c, d].into_iter().zip(&mut sums) {
+                *sum += *value;
+                *value = *sum;
             }
         }
     }
-    for block in line[grouped..].chunks_mut(LEN) {
+    let grouped = line_len / (4 * LEN) * (4 * LEN);
+    for line in values.chunks_exact_mut(line_len) {
+        line[..grouped].chunks_exact_mut(4 * LEN).for_each(|group| sum_four(group, LEN, LEN));
+    }
+    let mut fours = values.chunks_exact_mut(4 * line_len);
+    for four in &mut fours {
+        for start in (grouped..line_len).step_by(LEN) {
+            sum_four(&mut four[start..], line_len, LEN.min(line_len - start));
+        }
+    }
+    let last_lines = fours.into_remainder().chunks_exact_mut(line_len);
+    for block in last_lines.flat_map(|line| line[grouped..].chunks_mut(LEN)) {
         let mut sum = 0.0;
         for value in block {
             sum += *value;

@@ -278,7 +278,7 @@ impl<'a> Matrix<'a> {
             return;
         }
         // Every other value, as of complex numbers' parts, is read as whole vectors if the compiler knows the stride.
-        if size_of::<E>() == size_of::<T>() && self.column_stride == 2 * size_of::<E>() as isize {
+        if size_of::<E>() >= 4 && self.column_stride == 2 * size_of::<E>() as isize {
             for (row, out) in out.chunks_mut(stride).take(self.rows).enumerate() {
                 let values = self.address(row, 0).cast::<E>();
                 for (column, out) in out[..self.columns].iter_mut().enumerate() {

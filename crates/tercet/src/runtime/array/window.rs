@@ -89,6 +89,8 @@ impl<'a> Window<'a> {
         let values =
             values.as_slice().filter(|_| is_dense).map_or(values, |all| Rows::new(all, 1, all.len(), 0));
         dispatch!({
+            // A copy, which no store can be taken to change.
+            let stride = self.column_stride;
             for offset in 0..values.rows() {
                 let (values, start) = (values.row(offset), self.at::<O>(row + offset, column));
                 if is_contiguous {
@@ -99,11 +101,11 @@ impl<'a> Window<'a> {
                         .for_each(|(out, value)| *out = MaybeUninit::new(O::of(value.wide())));
                     continue;
                 }
-                for (step, value) in values.iter().enumerate() {
+                let mut place = start;
+                for value in values {
                     // SAFETY: the caller's places.
-                    unsafe {
-                        start.byte_offset(step as isize * self.column_stride).write(O::of(value.wide()))
-                    };
+                    unsafe { place.write(O::of(value.wide())) };
+                    place = place.wrapping_byte_offset(stride);
                 }
             }
         });
