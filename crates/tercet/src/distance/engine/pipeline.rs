@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::block::{Block, Loader, Pending, Side};
 use super::blocking::{Method, row_panel_rows};
 use super::direct::{Direct, combine_crossed, combine_indexed};
-use super::exact::ExactRows;
+use super::exact::ExactPairs;
 use super::fixup::Fixup;
 use super::gemm::{Gemm, Guard};
 use super::recentre::Recentre;
@@ -40,7 +40,7 @@ struct Stages<'a, T> {
     gemm: Option<Box<Gemm<T>>>,
     recentre: Option<Box<Recentre<T>>>,
     fixup: Fixup<T>,
-    exact: Option<Box<[ExactRows; 2]>>,
+    exact: ExactPairs,
     entries: Vec<Entry>,
     row_stats: [Scratch<T>; 2],
 }
@@ -54,7 +54,7 @@ impl<'k, T: Real> Engine<'k, T> {
             gemm: (method == Method::Gemm).then(Box::default),
             recentre: kernel.after_centring.is_some().then(Box::default),
             fixup: Fixup::default(),
-            exact: None,
+            exact: ExactPairs::default(),
             entries: Vec::new(),
             row_stats: Default::default(),
         };
@@ -99,11 +99,11 @@ impl<'k, T: Real> Engine<'k, T> {
             stages.fixup.forget_y();
             stages.gemm.iter_mut().for_each(|products| products.forget());
             stages.recentre.iter_mut().for_each(|recentre| recentre.forget());
-            stages.exact.iter_mut().for_each(|sides| sides[1].forget());
+            stages.exact.forget(1);
         }
         if !self.x.holds(x) {
             stages.fixup.forget_x();
-            stages.exact.iter_mut().for_each(|sides| sides[0].forget());
+            stages.exact.forget(0);
         }
         let (kernel, scale) = (stages.kernel, self.scale);
         let block =
@@ -235,25 +235,19 @@ impl<T: Real> Stages<'_, T> {
             fixup.by_fallback(kernel, block, entries, distances);
             return distances;
         }
-        let distances = direct.indexed_pairs(kernel, block, entries);
-        combine_indexed(kernel, block, entries.iter().copied(), distances, [x_stats, y_stats]);
-        fixup.indexed_pairs(kernel, block, entries, distances);
-        if let Some(formula) = kernel.exact.as_deref().filter(|_| has_exact_ties) {
-            let (x, y) = (block.x.original, block.y.original);
-            let mut last = (usize::MAX, false);
-            for (distance, entry) in distances.iter_mut().zip(entries) {
-                if last.0 != entry.row {
-                    last = (entry.row, formula.may_suit(x.row(entry.row)));
-                }
-                if last.1
-                    && let [x_rows, y_rows] = &mut **exact.get_or_insert_default()
-                    && let Some(x) = x_rows.get(formula, x, entry.row)
-                    && let Some(y) = y_rows.get(formula, y, entry.column)
-                {
-                    *distance = T::of(formula.distance(x, y));
-                }
-            }
-        }
+        let known = match kernel.exact.as_deref().filter(|_| has_exact_ties) {
+            Some(formula) => exact.distances(formula, [block.x.original, block.y.original], entries),
+            None => &[],
+        };
+        let distances = if known.len() == entries.len() {
+            x_stats.take(entries.len())
+        } else {
+            let distances = direct.indexed_pairs(kernel, block, entries);
+            combine_indexed(kernel, block, entries.iter().copied(), distances, [x_stats, y_stats]);
+            fixup.indexed_pairs(kernel, block, entries, distances);
+            distances
+        };
+        known.iter().for_each(|&(index, distance)| distances[index] = T::of(distance));
         &mut distances[..entries.len()]
     }
 }

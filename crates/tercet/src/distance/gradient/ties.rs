@@ -45,3 +45,30 @@ pub fn share_ties<T: Real, V: Vector<Scalar = T>, const IS_PADDED: bool>(
     }
     true
 }
+
+/// Adds `share`, with the difference's sign, to both `sums` wherever the difference is `distance`. Adds nothing, and
+/// fails, if rounding may have made some of those ties. All are whole vectors.
+#[inline(always)]
+pub fn add_exact_ties<T: Real, V: Vector<Scalar = T>>(
+    [x, y]: [&[T]; 2],
+    distance: T,
+    share: T,
+    sums: [&mut [T]; 2],
+) -> bool {
+    let (sign, pairs) = (V::of(-0.0), x.chunks_exact(V::LANES).zip(y.chunks_exact(V::LANES)));
+    let mut is_rounded = V::zero();
+    for (x, y) in pairs.clone().filter(|_| T::IS_F32) {
+        is_rounded = is_rounded | V::load(x).two_sum(V::load(y) ^ sign).1;
+    }
+    if is_rounded.ne(V::zero()).bits() != 0 {
+        return false;
+    }
+    let [x_sums, y_sums] = sums.map(|sums| sums.chunks_exact_mut(V::LANES));
+    for ((x, y), (x_sums, y_sums)) in pairs.zip(x_sums.zip(y_sums)) {
+        let diff = V::load(x) - V::load(y);
+        let shares = (V::splat(share) ^ diff & sign) & diff.abs().eq(V::splat(distance));
+        (V::load(x_sums) + shares).store(x_sums);
+        (V::load(y_sums) + shares).store(y_sums);
+    }
+    true
+}

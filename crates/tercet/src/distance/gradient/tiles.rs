@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::derivative::Derivative;
 use super::limits::Limits;
-use super::ties::share_ties;
+use super::ties::{add_exact_ties, share_ties};
 use crate::distance::operands::Entry;
 use crate::runtime::exec::threads::ranges;
 use crate::runtime::simd::{Bundle, Lanes, Real, Vector};
@@ -180,10 +180,18 @@ impl<T: Real> RowBlock<'_, T> {
                     suspects.push(Entry { row, column });
                     continue;
                 } else if ties > 1 {
+                    let x_sums = &mut self.x_sums[row * self.stride..];
+                    let y_sums = &mut self.y_sums[column * self.stride..];
+                    if add_exact_ties::<T, V>(
+                        [x, y],
+                        distance,
+                        upstream / T::of(ties.into()),
+                        [x_sums, y_sums],
+                    ) {
+                        continue;
+                    }
                     share_ties::<T, V, true>([x, y], distance, upstream, shares);
-                    for sums in
-                        [&mut self.x_sums[row * self.stride..], &mut self.y_sums[column * self.stride..]]
-                    {
+                    for sums in [x_sums, y_sums] {
                         for (sums, shares) in
                             sums[..padded].chunks_exact_mut(V::LANES).zip(shares.chunks_exact(V::LANES))
                         {

@@ -112,7 +112,7 @@ impl<T: Real, K: Term> MicroKernel<T> for K {
     }
 }
 
-/// Covers `rows` with tiles of `ROWS` by `W`, and by single vectors `V` in a narrow last panel.
+/// Covers `rows` with tiles of `ROWS` by `W`, and by fewer vectors `V` in a narrow last panel.
 #[inline(always)]
 fn row_panel<K: Term, V: Vector, W: Lanes<Scalar = V::Scalar>, const ROWS: usize>(
     term: K,
@@ -146,25 +146,25 @@ fn row_panel<K: Term, V: Vector, W: Lanes<Scalar = V::Scalar>, const ROWS: usize
                     if ahead.places.element_size > 0 && chain.end == width {
                         ahead.places.skip_rows(first_row).prefetch(ROWS, first..first + columns);
                     }
-                    if columns == W::LANES {
-                        let y = (panel.as_ptr(), W::LANES);
-                        // SAFETY: x's rows and the panel have `width` coordinates, and `out` has `ROWS` whole rows.
-                        unsafe { tile::<K, W, ROWS>(term, x_rows, weights, chain.clone(), y, (out, stride)) };
-                        continue;
-                    }
-                    for lane in (0..columns).step_by(V::LANES) {
-                        let (y, out) = (panel[lane..].as_ptr(), out.wrapping_add(lane));
-                        // SAFETY: as above, for one vector of the panel's columns.
-                        unsafe {
-                            tile::<K, V, ROWS>(
-                                term,
-                                x_rows,
-                                weights,
-                                chain.clone(),
-                                (y, columns),
-                                (out, stride),
-                            )
+                    macro_rules! cover {
+                        ($lanes:ty) => {
+                            for lane in (0..columns).step_by(<$lanes>::LANES) {
+                                let y = (panel.as_ptr().wrapping_add(lane), columns);
+                                let out = (out.wrapping_add(lane), stride);
+                                // SAFETY: x's rows and the panel have `width` coordinates, `out` has `ROWS` whole
+                                // rows, and the lanes divide the panel's columns.
+                                unsafe { tile::<K, $lanes, ROWS>(term, x_rows, weights, chain.clone(), y, out) };
+                            }
                         };
+                    }
+                    // Single vectors wait for their own sums, which the quickest terms notice.
+                    let has_part_tiles =
+                        const { K::CYCLES <= 1.0 && ROWS == TILE_ROWS && W::LANES == 4 * V::LANES };
+                    match columns / V::LANES {
+                        _ if columns == W::LANES => cover!(W),
+                        3 if has_part_tiles => cover!(Bundle<V, 3>),
+                        2 if has_part_tiles => cover!(Bundle<V, 2>),
+                        _ => cover!(V),
                     }
                 }
             }

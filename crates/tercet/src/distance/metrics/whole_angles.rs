@@ -75,10 +75,13 @@ impl Exact for WholeAngles {
             return 1.0;
         }
         let (xy, _) = self.product(x, y, x[self.width] * y[self.width]);
-        let [xx, yy, size] = [*xx, *yy, xy.abs()].map(|value| u128::from(value as u64));
-        let (whole, along) = (xx * yy, size * size);
-        let (cosine, squared_sine) =
-            ((along as f64 / whole as f64).sqrt(), (whole - along) as f64 / whole as f64);
+        let (whole, along, across) = if xx * yy < (1u64 << 53) as f64 {
+            (xx * yy, xy * xy, xx * yy - xy * xy)
+        } else {
+            let [xx, yy, size] = [*xx, *yy, xy.abs()].map(|value| u128::from(value as u64));
+            ((xx * yy) as f64, (size * size) as f64, (xx * yy - size * size) as f64)
+        };
+        let (cosine, squared_sine) = ((along / whole).sqrt(), across / whole);
         if xy > 0.0 { squared_sine / (1.0 + cosine) } else { 1.0 + cosine }
     }
 }
