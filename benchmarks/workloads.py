@@ -257,6 +257,7 @@ RACES: dict[str, Callable[[], Calls]] = {
     "cdist 2048 × 2048 × 128, in 8 tight clusters": partial(norms, (2048, 128), (2048, 128), clusters=8),
     "cdist 2048 × 2048 × 128, float64": partial(norms, (2048, 128), (2048, 128), dtype="f8"),
     "cdist 2048 × 2048 × 768": partial(norms, (2048, 768), (2048, 768)),
+    "cdist 900 × 1100 × 3072": partial(norms, (900, 3072), (1100, 3072)),
     "cdist 4096 × 4096 × 3": partial(norms, (4096, 3), (4096, 3)),
     "cdist 1 × 500,000 × 128": partial(norms, (1, 128), (500_000, 128)),
     "cdist 256 batches of 64 × 64 × 32": partial(norms, (256, 64, 32), (256, 64, 32)),

@@ -59,3 +59,12 @@ def test_x_may_have_more_dimensions_than_y():
 def test_refusals(arguments, error, words):
     with pytest.raises(error, match=words):
         tercet.trapezoid(**{"y": np.ones((2, 3))} | arguments)
+
+
+@pytest.mark.parametrize("shape", [(700, 100, 2), (3, 333, 41, 3), (5, 9001, 2), (2500, 2, 5)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_few_interleaved_lines_in_many_batches(rng, shape, dtype):
+    y = rng.integers(100, size=shape).astype(dtype)
+    want = ((y[..., 1:, :] + y[..., :-1, :]) / 2).cumsum(-2)
+    assert_array_equal(tercet.cumulative_trapezoid(y, dim=-2), want)
+    assert_array_equal(tercet.trapezoid(y, dim=-2), want[..., -1, :])

@@ -332,3 +332,26 @@ fn refusals_name_the_cause() {
         assert!(result.unwrap_err().to_string().contains(cause), "{cause}");
     }
 }
+
+#[test]
+fn whole_numbers_share_their_ties_beside_rows_that_round() {
+    let mut rng = Rng::with_seed(0);
+    let [x, y] = [(); 2].map(|()| {
+        Array2::from_shape_fn(
+            (20, 37),
+            |(row, k)| if (row + k) % 50 == 0 { 1e-9 } else { f32::from(rng.u8(..3)) },
+        )
+    });
+    let (options, upstream) = (Distances::new().p(f64::INFINITY), Array2::<f32>::ones((20, 20)));
+    let got =
+        options.cdist_backward::<f32>(&x, &y, &options.cdist::<f32>(&x, &y).unwrap(), &upstream).unwrap();
+    let [x, y] = [x, y].map(|side| side.mapv(f64::from));
+    let mut want = [Expected::like(&x), Expected::like(&y)];
+    for (row, column) in ndarray::indices((20, 20)) {
+        let share = share(Some(f64::INFINITY), &Array1::ones(37), x.row(row), y.row(column));
+        want[0].add(row, &share);
+        want[1].add(column, &-share);
+    }
+    want[0].check(&got.x, "x");
+    want[1].check(&got.y, "y");
+}
