@@ -26,6 +26,7 @@ HEADLINES = {
     "grouped_trapezoid 2·10⁶ in 50,000 groups, float64": "Series: 50,000 groups of a table",
     "cosine 2048 × 2048 × 128": "cdist: cosine, 2048² × 128",
     "cdist 2048 × 2048 × 768": "cdist: Euclidean, 2048² × 768",
+    "cdist 900 × 1100 × 3072": "cdist: Euclidean, 900 × 1100 × 3072",
     "cdist 1024 × 1024 × 128, p=2, with gradients": "cdist: Euclidean with gradients, 1024² × 128",
     "cdist 3 × 2 × 2, float64": "cdist: six distances",
 }

@@ -272,7 +272,6 @@ RACES: dict[str, Callable[[], Calls]] = {
     "mahalanobis 512 × 512 × 64, float64": partial(named, "mahalanobis", 512, 64, "f8"),
     "jaccard 1024 × 1024 × 1024, boolean": partial(named, "jaccard", 1024, 1024, "?"),
     "pdist 3000 × 128, float64": partial(condensed, 3000, 128),
-    "nearest 1000 in 100,000 × 128, k=10": partial(nearest, 1000, 100_000, 128, 10),
     "nearest 100,000 in 256 × 32, k=1": partial(nearest, 100_000, 256, 32, 1),
     "within 10,000 × 10,000 × 16": partial(within, 10_000, 16, 2.5),
     "cdist 32 × 32 × 16, on tensors": small_tensors,
