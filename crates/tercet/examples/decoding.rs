@@ -13,7 +13,7 @@ fn main() -> Result<()> {
     let next_logits = counts.mapv(f32::ln);
 
     // With a seed each, a request's text doesn't depend on the others in its batch.
-    let (temperatures, seeds) = ([0.0f32, 0.7, 1.5], [1, 2, 3]);
+    let (temperatures, seeds) = ([0.0, 0.7, 1.5], [1, 2, 3]);
     let sampler = SampleLogits::new().temperature(&temperatures).top_p(0.9).seed(&seeds);
     let (mut texts, mut scores) = ([const { String::new() }; 3], [0.0; 3]);
     let mut last = vec![usize::from(b' '); 3];

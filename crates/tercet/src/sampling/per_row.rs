@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use crate::{Error, Result};
 
-/// An option's value: one for all rows, or a slice with one for each, in C order. A real one may be `f32`.
+/// An option's value: one for all rows, or a slice with one for each, in C order.
 ///
 /// ```
 /// # use {ndarray::array, tercet::*};
@@ -32,7 +32,7 @@ macro_rules! per_row {
         }
     )*};
 }
-per_row!(f64, u64, usize);
+per_row!(f32, f64, u64, usize);
 
 impl<'a, T> From<&'a [T]> for PerRow<'a, T> {
     fn from(values: &'a [T]) -> Self {
@@ -52,27 +52,13 @@ impl<'a, T> From<&'a Vec<T>> for PerRow<'a, T> {
     }
 }
 
-impl From<f32> for PerRow<'_, f64> {
-    fn from(value: f32) -> Self {
-        f64::from(value).into()
-    }
-}
-
-impl<'a> From<&'a [f32]> for PerRow<'a, f64> {
-    fn from(values: &'a [f32]) -> Self {
-        Self(Values::Singles(values, f64::from))
-    }
-}
-
-impl<'a, const N: usize> From<&'a [f32; N]> for PerRow<'a, f64> {
-    fn from(values: &'a [f32; N]) -> Self {
-        values.as_slice().into()
-    }
-}
-
-impl<'a> From<&'a Vec<f32>> for PerRow<'a, f64> {
-    fn from(values: &'a Vec<f32>) -> Self {
-        values.as_slice().into()
+// As `From`, this would leave the type of a caller's floats ambiguous.
+impl<'a> PerRow<'a, f32> {
+    pub(crate) fn widened(self) -> PerRow<'a, f64> {
+        PerRow(match self.0 {
+            Values::All(value) => Values::All(value.into()),
+            Values::Each(values) | Values::Singles(values, _) => Values::Singles(values, f64::from),
+        })
     }
 }
 

@@ -83,12 +83,17 @@ fn options_may_be_single() -> Result<()> {
     let (singles, options) = ([0.3f32, 2.0, 9.0], SampleLogits::new().num_samples(50).seed(1));
     let doubles = singles.map(f64::from);
     let expected = options.clone().temperature(&doubles).top_p(f64::from(0.9f32)).draw(&POINTS)?;
-    assert_eq!(options.clone().temperature(&singles).top_p(0.9f32).draw(&POINTS)?, expected);
-    let error = options.min_p(&singles).draw(&POINTS).unwrap_err().to_string();
+    assert_eq!(options.clone().temperature_f32(&singles).top_p_f32(0.9).draw(&POINTS)?, expected);
+    let error = options.min_p_f32(&singles).draw(&POINTS).unwrap_err().to_string();
     assert!(error.contains("not 2.0 in row 1"), "{error}");
-    // A bare literal stays double: as a single, this one would be 1.
-    assert!(SampleLogits::new().top_p(1.000_000_001).draw(&POINTS).is_err());
-    assert!(SampleLogits::new().top_p(&[1.0, 1.0, 1.000_000_001]).draw(&POINTS).is_err());
+    Ok(())
+}
+
+#[test]
+fn an_option_tells_the_compiler_the_type_of_its_floats() -> Result<()> {
+    let (top_p, temperatures) = (0.5, Vec::from_iter(["0", "0", "0"].map(|text| text.parse().unwrap())));
+    let options = SampleLogits::new().temperature(&temperatures).top_p(top_p).seed(1);
+    assert_eq!(options.draw(&POINTS)?, SampleLogits::new().top_p(top_p.min(0.01)).seed(1).draw(&POINTS)?);
     Ok(())
 }
 

@@ -89,8 +89,8 @@ impl<'a> DeviceIntegral<'a> {
     }
 
     /// See [`Integral::empty`](crate::Integral::empty).
-    pub fn empty(mut self, empty: f64) -> Self {
-        self.options.empty[0].re = empty;
+    pub fn empty(mut self, empty: impl Into<f64>) -> Self {
+        self.options.empty[0].re = empty.into();
         self
     }
 

@@ -79,6 +79,21 @@ impl<'a> SampleLogits<'a> {
         Self { min_p: min_p.into(), ..self }
     }
 
+    /// [`Self::temperature`], from `f32`.
+    pub fn temperature_f32(self, temperature: impl Into<PerRow<'a, f32>>) -> Self {
+        self.temperature(temperature.into().widened())
+    }
+
+    /// [`Self::top_p`], from `f32`.
+    pub fn top_p_f32(self, top_p: impl Into<PerRow<'a, f32>>) -> Self {
+        self.top_p(top_p.into().widened())
+    }
+
+    /// [`Self::min_p`], from `f32`.
+    pub fn min_p_f32(self, min_p: impl Into<PerRow<'a, f32>>) -> Self {
+        self.min_p(min_p.into().widened())
+    }
+
     /// With one for each row, row numbers play no part.
     pub fn seed(self, seed: impl Into<PerRow<'a, u64>>) -> Self {
         Self { seed: Some(seed.into()), ..self }
