@@ -67,7 +67,7 @@ VARIANTS = [
         for rule in ("trapezoid", "simpson")
         for dim, spacing in [(-1, {}), (0, {}), (-1, {"x": None, "dx": 3.0})]
     ),
-    {"rule": "cumulative_trapezoid", "initial": 0.0},
+    *({"rule": f"cumulative_{rule}", "initial": 0.0} for rule in ("trapezoid", "simpson")),
     {"interpolation": "previous"},
     {"interpolation": "log-down"},
     {"max_gap": 0.0, "missing": "drop", "empty": -0.0},

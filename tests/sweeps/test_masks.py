@@ -111,4 +111,4 @@ def test_every_operand_is_in_some_case():
         if not case.operator.forward
         for name in case.operator.operands
     }
-    assert operands - given == {("pdist", "y")}
+    assert operands - given == {("pdist", "y"), ("simpson", "mask")}  # both are refused
