@@ -231,7 +231,9 @@ def test_curves_gaps_bins_and_groups(seed):
     ]:
         got = call(lazy(rng, y), lazy(rng, x) if seed % 2 else x)
         assert isinstance(got, da.Array)
-        assert_allclose(computed(got), call(y, x), 1e-13, 1e-13, strict=True)
+        got, want = computed(got), call(y, x)
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        assert_allclose(got, want, 1e-13, 1e-13)
 
 
 def test_a_group_out_of_order_is_named_at_compute():

@@ -5,6 +5,7 @@ from typing import Any, Literal, SupportsIndex
 from numpy import dtype, ndarray
 
 from ._frameworks import Array, ArrayLike, call
+from ._frameworks.rewriters import refusing_graph_mode
 from ._labelled import Axis, is_labelled
 from ._operators import OPERATORS
 
@@ -24,6 +25,7 @@ def one_dim(dim: Any, axis: Any) -> Any:
     return dim if axis is None else axis
 
 
+@refusing_graph_mode
 def _integrate(
     rule: str,
     y: Any,

@@ -66,6 +66,11 @@ def binned_trapezoid(
         "empty": empty,
         "time_unit": time_unit,
     }
+    return _binned(y, x, edges, dim, options)
+
+
+@refusing_graph_mode
+def _binned(y: Any, x: Any, edges: Any, dim: Any, options: dict[str, Any]) -> Any:
     if is_labelled(y, dim):
         return _bins_by_name(Axis(y, dim), x, edges, options)
     return call("binned_trapezoid", (y, x, None, edges), options | {"dim": dim})[0]

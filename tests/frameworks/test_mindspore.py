@@ -98,17 +98,18 @@ def test_graph_mode_names_the_import_that_it_needs(tmp_path, fresh_python):
         "import tercet\n"
         "def cdist(x): return tercet.cdist(x, x)\n"
         "def simpson(x): return tercet.simpson(x)\n"
+        "def binned(x): return tercet.binned_trapezoid(x, x[0], x[0])\n"
         "def multinomial(x): return tercet.multinomial(x, 1)\n"
     )
     code = """
         import mindspore, model
-        for function in model.cdist, model.simpson, model.multinomial:
+        for function in model.cdist, model.simpson, model.binned, model.multinomial:
             try:
                 mindspore.jit(function)(mindspore.ops.ones((2, 2)))
             except TypeError as error:
                 print("named:", "import tercet.compat.mindspore" in str(error))
     """
-    assert fresh_python(code).count("named: True") == 3
+    assert fresh_python(code).count("named: True") == 4
 
 
 def test_vmap():

@@ -287,7 +287,7 @@ def test_opcheck():
         for function, *arrays in map(DIFFERENTIABLE.get, ONE_OF_EACH):
             function(*leaves(arrays)).sum().backward()
         sample(torch.rand(3, 4))
-    assert len({operator for operator, _ in seen}) == 12
+    assert len({operator for operator, _ in seen}) == 14
     for operator, arguments in seen:
         is_backward = "backward" in operator.name()
         arguments = [a.detach() if is_backward and torch.is_tensor(a) else a for a in arguments]

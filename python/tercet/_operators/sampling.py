@@ -129,8 +129,8 @@ def _row_seeds(library: Any, seed: Any, operands: Sequence[Any]) -> Any:
         return [_row_seeds(library, item, operands) for item in seed]
     if not is_fresh(seed):
         return seed
-    library.refuse_freezing(operands)
     seed = library.seed(seed, operands)
+    library.refuse_freezing(operands)
     return seed.item() if library.owns(seed) else seed
 
 

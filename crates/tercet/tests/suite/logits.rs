@@ -95,7 +95,7 @@ fn tokens_are_pinned_in_every_float_type() {
     assert_eq!(options.draw(&logits.mapv(f64::from)), want);
     assert_eq!(options.draw(&logits.mapv(f16::from_f32)), want);
     assert_eq!(options.draw(&logits.mapv(bf16::from_f32)), want);
-    let several = options.num_samples(4).draw(&logits.row(0)).unwrap();
+    let several = options.num_samples(4).draw(logits.row(0)).unwrap();
     assert_eq!(several, array![794, 573, 30, 704].into_dyn());
 }
 
