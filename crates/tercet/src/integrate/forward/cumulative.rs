@@ -23,12 +23,12 @@ use crate::runtime::array::{
 };
 use crate::runtime::exec::threads::{lock, ranges, share};
 use crate::runtime::exec::watch::checkpoint;
-use crate::runtime::simd::{Real, dispatch, two_sum};
+use crate::runtime::simd::{Lanes, Real, Simd, dispatch, two_sum};
 
 /// The panels in a block are a rule's [chain](Rule::chain), and at most these.
 const BLOCK: usize = Rule::Trapezoid.chain();
 const SHORT_BLOCK: usize = Rule::Simpson.chain();
-const _: () = assert!(BLOCK.is_multiple_of(8) && SHORT_BLOCK.is_multiple_of(8), "as `add_along` needs");
+const _: () = assert!(BLOCK.is_multiple_of(16) && SHORT_BLOCK.is_multiple_of(16), "as `add_along` needs");
 
 /// Writes every line's values. Lines have two samples or more. Tells whether Simpson's rule met a repeated x.
 pub fn fill(lines: &Lines) -> bool {
@@ -251,7 +251,7 @@ impl<'a> TileScan<'a> {
 }
 
 fn add_bases<O: Real>(values: &[f64], bases: &[f64], block: usize, tile: &Tile, mut places: RowsMut<O>) {
-    dispatch!({
+    dispatch!(S => {
         if tile.is_across {
             for (panel, row) in values.chunks_exact(tile.lines).enumerate() {
                 let (sums, errors) = bases[panel / block * 2 * tile.lines..].split_at(tile.lines);
@@ -267,35 +267,34 @@ fn add_bases<O: Real>(values: &[f64], bases: &[f64], block: usize, tile: &Tile, 
         for (line, values) in values.chunks_exact(tile.panels.len()).enumerate() {
             let places = places.row(line);
             if block == BLOCK {
-                add_along::<O, BLOCK>(values, &mut bases, places);
+                add_along::<S, O, BLOCK>(values, &mut bases, places);
             } else {
-                add_along::<O, SHORT_BLOCK>(values, &mut bases, places);
+                add_along::<S, O, SHORT_BLOCK>(values, &mut bases, places);
             }
         }
     });
 }
 
 #[inline(always)]
-fn add_along<O: Real, const LEN: usize>(
+fn add_along<S: Simd, O: Real, const LEN: usize>(
     line: &[f64],
     bases: &mut Iter<[f64; 2]>,
     places: &mut [MaybeUninit<O>],
 ) {
-    #[inline(always)]
-    fn add<O: Real>(block: &[f64], [sum, error]: [f64; 2], places: &mut [MaybeUninit<O>]) {
-        for (place, value) in places.iter_mut().zip(block) {
-            place.write(O::of(sum + (error + value)));
-        }
-    }
     let ((blocks, rest), (places, last_places)) = (line.as_chunks::<LEN>(), places.as_chunks_mut::<LEN>());
-    for ((block, places), &base) in blocks.iter().zip(places).zip(&mut *bases) {
-        // The copy shows the compiler that no store changes a value, so that it uses vectors.
-        for (&eight, places) in block.as_chunks::<8>().0.iter().zip(places.as_chunks_mut::<8>().0) {
-            add(&eight, base, places);
+    for ((block, places), &[sum, error]) in blocks.iter().zip(places).zip(&mut *bases) {
+        // Given scalars, the compiler makes vectors across the blocks, with gathers and scatters.
+        let (sum, error, mut totals) = (S::F64x16::splat(sum), S::F64x16::splat(error), [0.0; 16]);
+        for (values, places) in block.as_chunks::<16>().0.iter().zip(places.as_chunks_mut().0) {
+            (sum + (error + S::F64x16::load(values))).store(&mut totals);
+            *places = totals.map(|total| MaybeUninit::new(O::of(total)));
         }
     }
     if !rest.is_empty() {
-        add(rest, *bases.next().expect("a base for each block"), last_places);
+        let [sum, error] = *bases.next().expect("a base for each block");
+        for (place, value) in last_places.iter_mut().zip(rest) {
+            place.write(O::of(sum + (error + value)));
+        }
     }
 }
 
