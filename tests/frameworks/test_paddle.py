@@ -38,7 +38,7 @@ CALLS_PYTHON = hasattr(paddle.static, "register_op")
 class TestFullGraph(Paddle, Compiled):
     def compile(self, function):
         compiled = paddle.jit.to_static(function, full_graph=True)
-        has_formula = function not in (*calls.WITHOUT_GRADIENTS, calls.fresh_draws)
+        has_formula = function not in (*calls.WITHOUT_GRADIENTS, calls.fresh_draws, calls.binned_trapezoid)
         if not CALLS_PYTHON and (not has_formula or "nearest" in function.__name__):
             arrays = [calls.MANY] if function is calls.fresh_draws else [calls.X, calls.Y]
             with pytest.raises(ValueError, match=r"use Paddle 3\.3 or later"):

@@ -87,9 +87,12 @@ impl<T: Precision> Case<T> {
         let norm = |p: f64| {
             let gap = |k: usize| match (x[k] - y[k]).abs() {
                 gap if w[k] == 0.0 && !gap.is_nan() => 0.0,
-                gap => gap * w[k].powf(p.recip()),
+                gap => gap,
             };
-            true_norm(&(0..x.len()).map(gap).collect::<Vec<_>>(), p)
+            // Weighing subnormal gaps would round each of them.
+            let scale = scale_of((0..x.len()).map(gap)).max(1.0);
+            let weighed = |k: usize| gap(k) * scale * w[k].powf(p.recip());
+            true_norm(&(0..x.len()).map(weighed).collect::<Vec<_>>(), p) / scale
         };
         let count = |in_x, in_y| sum(&|x, y| f64::from((x != 0.0) == in_x && (y != 0.0) == in_y));
         let (a, b, c, d) = (count(true, true), count(true, false), count(false, true), count(false, false));
