@@ -119,7 +119,9 @@ impl<T: Precision> Case<T> {
             NanEuclidean => {
                 let present = x.iter().zip(&y).filter(|(x, y)| !x.is_nan() && !y.is_nan());
                 let gaps: Vec<_> = present.map(|(x, y)| (x - y).abs()).collect();
-                true_norm(&gaps, 2.0) * (n / gaps.len() as f64).sqrt()
+                let scale = scale_of(gaps.iter().copied()).max(1.0);
+                let scaled: Vec<_> = gaps.iter().map(|gap| gap * scale).collect();
+                true_norm(&scaled, 2.0) * (n / gaps.len() as f64).sqrt() / scale
             }
             Cosine | Correlation | Spearman => {
                 let [u, v] = [&x, &y].map(|row| unit(self.metric, row, &w));
