@@ -85,7 +85,8 @@ build/arm/bin/cargo:
 	micromamba create --yes --quiet --prefix build/arm --channel conda-forge rust=1.94 rust-std-aarch64-unknown-linux-gnu
 
 # Finds reads and writes out of bounds, and any use of a result that was never written. Valgrind has no AVX-512,
-# and the unit tests would fail on its flush-to-zero flags and signs of zero.
+# and the unit tests would fail on its flush-to-zero flags and signs of zero. It also reports optimised code that
+# compares the payload of a `None` and drops the answer; `--track-origins=yes` traces that to the stack.
 test-memory: export TERCET_TEST_ROUNDS ?= 0.1
 test-memory:
 	cargo test --locked --features files --test suite --config "target.'cfg(all())'.runner = 'valgrind --quiet --error-exitcode=1 --fair-sched=yes'"

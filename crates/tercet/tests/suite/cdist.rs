@@ -36,8 +36,8 @@ fn check_bound<T: Precision>(rng: &mut Rng, p: f64) {
     let (x_laid, y_laid) = (relaid(rng, &x.to_owned()), relaid(rng, &y.to_owned()));
     let got = Distances::new().p(p).compute_mode(mode).cdist::<T>(&x_laid, &y_laid).unwrap();
     let tolerance = T::DISTANCE_TOLERANCE / if p > 0.0 { p.min(1.0) } else { 1.0 };
-    for ((row, column), &got) in ndarray::indices((rows, columns)).into_iter().zip(&got) {
-        let want = true_distance(x.row(row), y.row(column), p);
+    for (row, column) in ndarray::indices((rows, columns)) {
+        let (got, want) = (got[[row, column]], true_distance(x.row(row), y.row(column), p));
         assert!(
             is_close(got, want, tolerance * want),
             "p={p} {mode:?} {rows}x{columns}x{width}: {got:?} for {want:?}"

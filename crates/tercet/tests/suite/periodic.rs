@@ -1,7 +1,7 @@
 //! Distances round a box, and their gradients, against those of differences that were wrapped beforehand.
 
 use fastrand::Rng;
-use ndarray::{Array1, Array2, Array3, ArrayD, Axis, array};
+use ndarray::{Array1, Array2, Array3, ArrayD, Axis, Zip, array};
 use tercet::{Distances, Metric};
 
 use crate::data::*;
@@ -10,7 +10,7 @@ fn assert_near(got: &ArrayD<f64>, want: &ArrayD<f64>, tolerance: f64) {
     let scale = want.fold(0.0, |most, value| value.abs().max(most));
     assert_eq!(got.shape(), want.shape());
     assert!(
-        got.iter().zip(want).all(|(got, want)| (got - want).abs() <= tolerance * scale),
+        Zip::from(got).and(want).all(|got, want| (got - want).abs() <= tolerance * scale),
         "{got} for {want}"
     );
 }

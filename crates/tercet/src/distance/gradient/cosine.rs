@@ -9,7 +9,7 @@ use crate::runtime::array::batch::{Batch, c_strides};
 use crate::runtime::array::buffer::{self, Scratch};
 use crate::runtime::array::matrix::Matrix;
 use crate::runtime::array::reduce::sum;
-use crate::runtime::exec::threads::{ranges, share};
+use crate::runtime::exec::threads::share;
 use crate::runtime::simd::{Real, dispatch};
 use crate::{Result, View};
 
@@ -114,10 +114,11 @@ fn each_group<T: Real, S: Default>(
     if len == 0 {
         return;
     }
-    let groups = (0..batch.len())
-        .flat_map(|item| ranges(rows, (1 + 16_384 / width).min(256)).map(move |rows| (item, rows)));
-    let groups = groups.map(|(item, rows)| {
-        let first = len - values.len();
+    let group_len = (1 + 16_384 / width).min(256);
+    let groups_per_item = rows.div_ceil(group_len);
+    let groups = (0..batch.len() * groups_per_item).map(|group| {
+        let (item, start) = (group / groups_per_item, group % groups_per_item * group_len);
+        let (rows, first) = (start..rows.min(start + group_len), len - values.len());
         let own = values.split_off_mut(..rows.len() * width).expect("a value for each coordinate");
         let data = side.data.wrapping_offset(batch.offsets(item)[0] + rows.start as isize * row_stride);
         let (rows, columns) = ((rows.len(), row_stride), (width, side.strides[last]));
