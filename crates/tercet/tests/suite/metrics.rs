@@ -141,8 +141,11 @@ impl<T: Precision> Case<T> {
                 (exact_sum(p.iter().zip(q).map(term)) / 4.0).sqrt()
             }
             Haversine => {
-                let half_sine = |k: usize| ((x[k] - y[k]) / 2.0).sin().powi(2);
-                2.0 * (half_sine(0) + x[0].cos() * y[0].cos() * half_sine(1)).sqrt().asin()
+                let ((sine, cosine), both) = (((x[1] - y[1]) / 2.0).sin_cos(), x[0].cos() * y[0].cos());
+                let near = ((x[0] - y[0]) / 2.0).sin().powi(2) + both * sine * sine;
+                // This is `1 - near`, which would cancel close to the antipode.
+                let far = ((x[0] + y[0]) / 2.0).sin().powi(2) + both * cosine * cosine;
+                2.0 * near.sqrt().atan2(far.sqrt())
             }
             Jaccard | Yule if r == 0.0 || self.metric == Yule && b * c == 0.0 => 0.0,
             Jaccard => r / (a + r),

@@ -56,7 +56,7 @@ fn search_metric<T: Precision>(name: &str) {
         let (rows, width) = (pick(rng, &[1, 9, 33]), edge(rng, if name == "spearman" { 64 } else { 1024 }));
         let case = metrics::Case::<T>::new(rng, name, rows, rows, width);
         let mode = pick(rng, &[ComputeMode::Differences, ComputeMode::Products]);
-        // The oracle's own sums must not overflow, and haversine's bound is for points away from antipodes.
+        // The oracle's own sums must not overflow, and haversine's latitudes must lie between the poles.
         let most = if case.metric == Metric::Haversine { 1.5 } else { T::LARGEST.powf(0.9) };
         let edit = |rng: &mut Rng, case: &mut metrics::Case<T>| {
             let (own, other) = if rng.bool() { (&mut case.x, &case.y) } else { (&mut case.y, &case.x) };
