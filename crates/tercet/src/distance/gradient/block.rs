@@ -11,6 +11,7 @@ use crate::Result;
 use crate::distance::operands::{Entry, Form, condensed_place};
 use crate::runtime::array::{buffer, matrix::Matrix};
 use crate::runtime::exec::threads::ranges;
+use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{CACHE_LINE, Lanes, MAX_LANES, Real, dispatch};
 
 /// A block's most rows on each side. That many additions are made without compensation.
@@ -52,6 +53,7 @@ pub fn fill<T: Real>(task: &Task<T>, form: Form, buffers: &mut Buffers<T>, part:
             (0..y.rows()).filter(|&column| grades[1][column] != Grade::Plain).collect();
         let (x_sums, y_sums) = sums.split_at_mut(x_len);
         for rows in ranges(x.rows(), ROW_BLOCK) {
+            checkpoint(len);
             let values = rows.start * stride..rows.end.next_multiple_of(TILE_ROWS) * stride;
             let count = values.len() / stride * pitch;
             let (factors, distances) = pairs.take(2 * count).split_at_mut(count);
@@ -99,6 +101,7 @@ pub fn fill<T: Real>(task: &Task<T>, form: Form, buffers: &mut Buffers<T>, part:
         if upstream == 0.0 {
             continue;
         }
+        checkpoint(width);
         let shares = share.of(rule, x.row(row), y.row(column), upstream);
         for (first, share) in [row * stride, x_len + column * stride].into_iter().zip(shares) {
             dispatch!(

@@ -13,6 +13,7 @@ use crate::distance::tuning::PAIRED_VALUES;
 use crate::runtime::array::batch::{Batch, c_strides};
 use crate::runtime::array::layout::Dims;
 use crate::runtime::exec::threads::{ranges, share_in_order};
+use crate::runtime::exec::watch::checkpoint;
 use crate::runtime::simd::{Real, lanes};
 use crate::{Result, View};
 
@@ -107,6 +108,8 @@ impl<'a> Pass<'a> {
             (0..items / turns).flat_map(|item| blocks.clone().map(move |(turn, block)| (item + turn, block))),
             cycles,
             |buffers: &mut Buffers<T>, (item, (rows, columns)), part: &mut Part<T>| {
+                // With very wide rows, even the smallest task is long.
+                checkpoint((rows.len() + columns.len()).saturating_mul(size.width));
                 let ([found, upstream, x_row, y_row], (x, y)) =
                     (batch.offsets(item), self.operands.item(item));
                 let last = if is_triangle { View::last_row } else { View::last_matrix };
